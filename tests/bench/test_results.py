@@ -74,3 +74,15 @@ def test_a_cause_is_found_behind_a_native_stack_and_before_a_traceback():
     assert verdict.last_words(f"{warning}\nnoise\nTraceback (most recent call last):\nE").startswith(
         f"{warning}\nTrace"
     )
+
+
+@pytest.mark.parametrize("afterwards", [0, 12])
+def test_nor_is_the_rank_that_nccl2s_watchdog_ends(afterwards):
+    """The messages are those in torch 2.16's libtorch_cuda."""
+    log = "[rank0]:[E1225 10:00:01.1 WorkNCCL.cpp:140] Operation timed out after 60012 ms\n"
+    log += "[rank0]:[E1225 10:00:01.2 ProcessGroupNCCL.cpp:600] Aborting process on rank 0 due to timeout - timeout watchdog detected operation timeout\n"
+    own = aborted("")
+    own["a"].tails["rank-0.log"] = log + "writing the flight recorder's entries\n" * afterwards
+    assert [(f.cause, f.nodes) for f in results.judge(EXPECTED, own, []).findings] == [("peer-lost", ["c"])]
+    del own["b"]
+    assert [(f.cause, f.nodes) for f in verdict.judge(own, [])] == [("peer-lost", ["c"])]

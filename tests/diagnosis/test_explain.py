@@ -88,6 +88,14 @@ def test_the_model_labelled_logs():
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.", "collective-mismatch"),
         (f"NCCL INFO NET/Socket : Using [0]eno1:10.0.0.1<0> [1]br-12ab:10.9.0.1<0>\n{RETRY}", "wrong-interface"),
         (f"NCCL INFO NET/Socket : Using [0]eno1:10.0.0.1<0>\n{RETRY}", "port-blocked"),
+        ("[rank0]:[E1225 10:00:01 WorkNCCL.cpp:140] Operation timed out after 60012 ms", "collective-mismatch"),
+        ("Aborting process on rank 3 due to timeout - collective operation timed out", "collective-mismatch"),
+        ("torch.distributed.DistBackendError: NCCL operation timed out", "collective-mismatch"),
+        (
+            "Aborting process on rank 0 due to error - nccl hit async error: remote process exited or there was a network error",
+            "peer-lost",
+        ),
+        ("TimeoutError: Operation timed out after 3000 ms", "user-exception"),
         (RESET, "peer-lost"),
     ],
 )

@@ -11,6 +11,8 @@ from allready.jobs.reports import Rank, Report
 _TRACEBACK_LINES = 30
 # torch follows an abort's one telling line with pages of C++ stack.
 _NATIVE_FRAME = re.compile(r"(\[rank\d+\]: ?)?(frame #\d+:|#\d+ \S|Exception raised from |C\+\+ CapturedTraceback|$)")
+# After these, torch may print many lines about its flight recorder before the process ends.
+_TELLING = re.compile(r" NCCL WARN |Operation timed out after|Aborting process on rank|Watchdog caught")
 
 
 def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]:
@@ -73,11 +75,11 @@ def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
 
 
 def last_words(log: str) -> str:
-    """The last traceback, or failing that the last lines; and before them, what NCCL last warned of."""
+    """The last traceback, or failing that the last lines; and before them, what NCCL or its watchdog last said."""
     lines = [line for line in log.splitlines() if not _NATIVE_FRAME.match(line)]
     starts = [index for index, line in enumerate(lines) if "Traceback (most recent call last)" in line]
     first = max(starts[-1] if starts else len(lines) - 8, len(lines) - _TRACEBACK_LINES, 0)
-    warnings = [line for line in lines[max(first - 20, 0) : first] if " NCCL WARN " in line]
+    warnings = [line for line in lines[max(first - 20, 0) : first] if _TELLING.search(line)]
     return "\n".join(line[:500] for line in (*warnings[-3:], *lines[first:]))
 
 
