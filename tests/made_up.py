@@ -19,7 +19,10 @@ def gpus(*devices, driver=None, capability="8.0", failure="absent"):
     on_bus = [Device(f"0000:0{index}:00.0", device) for index, device in enumerate(devices)]
     if not driver:
         return Gpus(on_bus, reading=Reading([], failure, "it failed"))
-    cards = [Card(f"GPU-{d.bus}", f"Card {d.device}", d.bus, d.device, driver, capability) for d in on_bus]
+    cards = [
+        Card(f"GPU-{d.bus}", f"Card {d.device}", d.bus, d.device, driver, capability, index=n)
+        for n, d in enumerate(on_bus)
+    ]
     return Gpus(on_bus, loaded=driver, modules="proprietary", reading=Reading(cards))
 
 

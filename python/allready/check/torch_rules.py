@@ -67,7 +67,7 @@ def compute(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
         if gpu.error and "no kernel image" in gpu.error:
             return error("gpu-arch-unsupported", said, repin)
         if gpu.error and re.search("out of memory|busy or unavailable", gpu.error):
-            return error("gpu-oom", said, "`allready status` shows who is using it.")
+            return error("gpu-busy", said, "`allready status` shows who is using it.")
         if gpu.error:
             return error("gpu-fault", said, "Look for Xid lines in `sudo dmesg`; reset or replace the GPU.")
     if len(torch.gpus) < len(cards):

@@ -71,11 +71,15 @@ def gpu_variables(cluster: Cluster, node: str, count: int) -> dict[str, str]:
 
 
 def busy_gpus(cluster: Cluster, node: str, count: int) -> list[Finding]:
-    survey, uuids = cluster.surveys[node], {card.uuid for card in cluster.cards(node)}
-    processes = [process for process in survey.gpus.processes if process.gpu in uuids]
-    if not processes or len(uuids - {process.gpu for process in processes}) >= count:
+    """Where fewer than `count` are idle."""
+    survey, cards = cluster.surveys[node], {card.uuid: card for card in cluster.cards(node)}
+    processes = [process for process in survey.gpus.processes if process.gpu in cards]
+    if not processes or len(cluster.idle_cards(node)) >= count:
         return []
-    who = ", ".join(dict.fromkeys(f"{p.user or 'someone'} ({p.program}, pid {p.pid})" for p in processes))
+    uses = [
+        f"GPU {cards[p.gpu].index} is in use by {p.user or 'someone'} ({p.program[:80]}, pid {p.pid})"
+        for p in processes
+    ]
     theirs = any(process.user != survey.user for process in processes)
     fix = "Wait, use other nodes or fewer processes, or add --share-gpus."
-    return [Finding("gpu-oom", "error" if theirs else "warning", [node], f"Its GPUs are in use by {who}.", fix)]
+    return [Finding("gpu-busy", "error" if theirs else "warning", [node], "; ".join(uses[:16]) + ".", fix)]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import glob
 import os
-import pwd
 import re
 from dataclasses import dataclass, field
 
 from .. import rdma
 from ..system import entries, read, which
-from . import smi
+from . import smi, usage
 
 _NVIDIA = "0x10de"
 # Data-centre cards are 3D controllers (0302), not VGA (0300).
@@ -35,6 +34,7 @@ class Gpus:
     """Its flavour: open or proprietary."""
     reading: smi.Reading = field(default_factory=smi.Reading)
     processes: list[smi.Process] = field(default_factory=list)
+    """Those that compute, as opposed to a desktop's."""
     device_files: list[str] = field(default_factory=list)
     holders: list[int] = field(default_factory=list)
     """Processes that compute on a GPU, found without nvidia-smi, which fails once its libraries are replaced."""
@@ -59,28 +59,18 @@ def survey(root: str = "") -> Gpus:
     if version := re.search(r"\s(\d{3,}\.\d+(\.\d+)?)\s", banner):
         found.loaded = version[1]
         found.modules = "open" if "Open Kernel Module" in banner else "proprietary"
-    if found.devices or (which("nvidia-smi") and found.loaded):
+    if found.devices or which("nvidia-smi"):
         found.reading = smi.query()
-    if found.reading.cards:
+    if cards := found.reading.cards:
+        # A container or a sandbox may offer GPUs, and show neither the bus nor the driver's banner.
+        found.devices = found.devices or [Device(card.bus, card.device, "nvidia") for card in cards]
+        found.loaded = found.loaded or cards[0].driver
         found.device_files = [path for path in sorted(glob.glob("/dev/nvidia*")) if not os.path.isdir(path)]
-        found.processes = smi.processes()
-        for process in found.processes:
-            process.user = _owner(process.pid)
+        found.processes = usage.computing()
     elif found.loaded:
-        found.holders = _holders(root)
+        found.holders = usage.holders(root)
     return found
 
 
-def _holders(root: str) -> list[int]:
-    return [
-        int(pid)
-        for pid in entries(f"{root}/proc")
-        if pid.isdigit() and "/dev/nvidia-uvm" in read(f"{root}/proc/{pid}/maps")
-    ]
-
-
-def _owner(pid: int) -> str:
-    try:
-        return pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
-    except (OSError, KeyError):
-        return ""
+def _computes(base: str, kind: str) -> bool:
+    return kind == _ACCELERATOR_CLASS or int(read(f"{base}/mem_info_vram_total") or 0) >= _CARD_MEMORY

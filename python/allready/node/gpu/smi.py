@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from ..system import NOT_FOUND, TIMED_OUT, Done, run
 
 _FIELDS = (
-    "uuid,name,pci.bus_id,pci.device_id,driver_version,memory.total,memory.used,compute_cap,"
+    "index,uuid,name,pci.bus_id,pci.device_id,driver_version,memory.total,memory.used,compute_cap,"
     "persistence_mode,mig.mode.current,ecc.errors.uncorrected.volatile.total,retired_pages.pending"
 )
 _NEWER_FIELDS = "remapped_rows.pending,remapped_rows.failure"
@@ -50,6 +50,11 @@ class Card:
     mig: bool = False
     uncorrected_errors: int | None = None
     repair_pending: bool = False
+    index: int = 0
+    """nvidia-smi's number for it. CUDA has numbers of its own."""
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.name}, {self.bus})"
 
 
 @dataclass
@@ -58,6 +63,7 @@ class Process:
     pid: int
     program: str
     user: str = ""
+    used_mib: int | None = None
 
 
 @dataclass
@@ -78,9 +84,17 @@ def query(seconds: float = 20) -> Reading:
 
 
 def processes() -> list[Process]:
-    done = run("nvidia-smi", "--query-compute-apps=gpu_uuid,pid,process_name", "--format=csv,noheader", seconds=20)
-    rows = [line.split(", ", 2) for line in done.out.splitlines()]
-    return [Process(row[0], int(row[1]), row[2]) for row in rows if len(row) == 3 and row[1].isdigit()]
+    """Those with a compute context. The name comes last, since it may hold commas."""
+    fields = "gpu_uuid,pid,used_memory,process_name"
+    done = run("nvidia-smi", f"--query-compute-apps={fields}", "--format=csv,noheader", seconds=20)
+    rows = [row for row in (line.split(", ", 3) for line in done.out.splitlines()) if len(row) == 4]
+    return [Process(gpu, int(pid), name, used_mib=_count(used)) for gpu, pid, used, name in rows if pid.isdigit()]
+
+
+def drawing() -> set[int]:
+    """The processes that also have a graphics context. Only the slow report tells."""
+    report = run("nvidia-smi", "-q", "-x", seconds=20).out
+    return {int(pid) for pid in re.findall(r"<pid>(\d+)</pid>\s*<type>[CM+]*G</type>", report)}
 
 
 def interpret(done: Done) -> Reading:
@@ -105,6 +119,7 @@ def _from_csv(text: str) -> list[Card]:
     cells = [dict(zip(names, row)) for row in rows if row != header and len(row) >= len(header) > 0]
     return [
         Card(
+            index=int(cell["index"]) if cell.get("index", "").isdigit() else position,
             uuid=cell.get("uuid", ""),
             name=cell.get("name", ""),
             bus=_bus(cell["pci.bus_id"]),
@@ -118,14 +133,14 @@ def _from_csv(text: str) -> list[Card]:
             uncorrected_errors=_count(cell.get("ecc.errors.uncorrected.volatile.total")),
             repair_pending=any(cell.get(name) in ("Yes", "1") for name in _REPAIRS),
         )
-        for cell in cells
+        for position, cell in enumerate(cells)
     ]
 
 
 def _from_xml(text: str) -> list[Card]:
     log = ElementTree.fromstring(text[text.index("<nvidia_smi_log") :])
     driver = _version(log.findtext("driver_version")) or _version(log.findtext("kmd_version")) or ""
-    cards = []
+    cards: list[Card] = []
     for gpu in log.findall("gpu"):
         counters = [cell for cell in gpu.findall("ecc_errors/volatile/*") if "uncorrectable" in cell.tag]
         counters += gpu.findall("ecc_errors/volatile/double_bit/total")
@@ -136,6 +151,7 @@ def _from_xml(text: str) -> list[Card]:
         )
         cards.append(
             Card(
+                index=len(cards),
                 uuid=gpu.findtext("uuid", ""),
                 name=gpu.findtext("product_name", ""),
                 bus=_bus(gpu.get("id", "")),
