@@ -203,7 +203,7 @@ def test_a_lost_gpu_that_the_settings_leave_out_is_no_fault_and_is_hidden_from_j
     assert causes(cluster(node)) == causes(cluster(node, ignore_gpus=("00:00.0",))) == ["gpu-fault", "gpu-fault"]
     spared = cluster(node, ignore_gpus=("01:00.0",))
     assert causes(spared) == causes(cluster(node, device="cpu")) == []
-    assert runtime.gpu_variables(spared, "n1", 1) == {"CUDA_VISIBLE_DEVICES": "GPU-0000:00:00.0"}
+    assert runtime.gpu_variables(spared, "n1", 1)["CUDA_VISIBLE_DEVICES"] == "GPU-0000:00:00.0"
 
 
 def test_a_crash_on_the_gpu_is_not_a_missing_environment(tmp_path):

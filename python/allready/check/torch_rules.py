@@ -62,8 +62,8 @@ def compute(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
         if cluster.shared.runtime != "native":
             return error("container-gpu-access", f"In a container, {said}", "allready provision")
         return error("driver-mismatch", said, "Reboot it. If that stays, look for an old libcuda in LD_LIBRARY_PATH.")
-    for index, gpu in enumerate(torch.gpus):
-        said = f"A test kernel failed on GPU {index} ({gpu.name}): {gpu.error}"
+    for card, gpu in zip(cards, torch.gpus, strict=False):
+        said = f"A test kernel failed on {card}: {gpu.error}"
         if gpu.error and "no kernel image" in gpu.error:
             return error("gpu-arch-unsupported", said, repin)
         if gpu.error and re.search("out of memory|busy or unavailable", gpu.error):
@@ -106,7 +106,7 @@ def hardware(cluster: Cluster, node: str) -> list[Finding]:
                 if card.uncorrected_errors
                 else "a memory repair that is pending or has failed"
             )
-            add("gpu-fault", "error" if card.uncorrected_errors else "warning", f"GPU {card.bus} has {what}.", reset)
+            add("gpu-fault", "error" if card.uncorrected_errors else "warning", f"{card} has {what}.", reset)
     left_out = {device.bus[:-2] for device in survey.gpus.devices if device not in cluster.devices(node)}
     logged = (survey.health.xids or []) if survey.health and cluster.devices(node) else []
     lines = [line for line in logged if not any(bus in line.lower() for bus in left_out)]
@@ -115,7 +115,8 @@ def hardware(cluster: Cluster, node: str) -> list[Finding]:
         if number in _HARDWARE_XIDS | _RESET_XIDS | _WATCH_XIDS:  # the rest are applications' faults
             severity: Severity = "error" if number in _HARDWARE_XIDS else "warning"
             fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
-            add("gpu-fault", severity, f"The kernel log has: {line}", fix)
+            about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
+            add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
     if survey.gpus.nvswitch and survey.gpus.loaded and survey.driver:
         packaged = any("fabric" in package.name for package in survey.driver.packages)
         matching = supply.fabric_manager(survey.driver.packages, survey.gpus.loaded)

@@ -65,9 +65,11 @@ def visible_cards(cluster: Cluster, node: str, count: int) -> list[Card]:
 
 def gpu_variables(cluster: Cluster, node: str, count: int) -> dict[str, str]:
     reading, chosen = cluster.surveys[node].gpus.reading, visible_cards(cluster, node, count)
-    if len(chosen) == len(reading.cards) and reading.failure != "lost":
-        return {}
-    return {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in chosen)}
+    # Left to itself CUDA numbers the fastest card first, where nvidia-smi goes by the bus.
+    variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if chosen else {}
+    if len(chosen) < len(reading.cards) or reading.failure == "lost":
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(card.uuid for card in chosen)
+    return variables
 
 
 def busy_gpus(cluster: Cluster, node: str, count: int) -> list[Finding]:
