@@ -1,6 +1,7 @@
 """Rules for what the lab cannot stage: clocks, GPUs, RDMA."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from allready.bench import plan as bench_plan
 from allready.check import path_rules, plan, torch_rules, verdict
 from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.codec import typed
 from allready.diagnosis import gpu_rules
 from allready.jobs import plan as job_plan
 from allready.jobs import runtime
@@ -212,7 +214,7 @@ def test_a_crash_on_the_gpu_is_not_a_missing_environment(tmp_path):
         "import json, os\nif os.environ['ALLREADY_GPUS'] != '0': os._exit(139)\n"
         "print(json.dumps({'version': '2.13.0+cu130', 'cuda': '13.0'}))"
     )
-    seen = Torch(**surroundings.try_torch(None, str(program), {"ALLREADY_GPUS": "1"}))
+    seen = typed(surroundings.try_torch(None, str(program), {"ALLREADY_GPUS": "1"}), Torch)
     assert findings([survey("n1", gpus=A100), survey("n2", gpus=A100)], n2={"torch": seen}) == [
         ("gpu-fault", "error", ["n2"])
     ]
@@ -223,3 +225,36 @@ def test_the_pairs_are_told_only_of_the_gpus_that_they_see():
     three.processes = [Process(three.reading.cards[0].uuid, 1, "python", "kim")]
     whole, request = cluster(survey("n1", gpus=three), survey("n2", gpus=A100)), Request(nproc_per_node=(1,))
     assert "--gpus=2" in bench_plan.program("pairs", whole, request, job_plan.place(whole, request)).commands["n1"]
+
+
+def test_findings_number_gpus_as_nvidia_smi_does():
+    three = gpus("20b2", "20b2", "20b2", driver="580.95.05")
+    three.processes = [Process(three.reading.cards[0].uuid, 1, "python", "kim")]
+    three.reading.cards[1].uncorrected_errors = 3
+    whole = cluster(survey("n1", gpus=three, health=Health(xids=["NVRM: Xid (PCI:0000:02:00): 79, pid=1"])))
+    second_that_torch_sees = replace(CUDA, gpus=[GpuTrial("A100"), GpuTrial("A100", "unspecified launch failure")])
+    found = torch_rules.compute(whole, "n1", second_that_torch_sees) + torch_rules.hardware(whole, "n1")
+    found += runtime.busy_gpus(whole, "n1", 3)
+    assert [re.search(r"GPU (\d) ", finding.evidence)[1] for finding in found] == ["2", "1", "2", "0"]
+    assert runtime.gpu_variables(whole, "n1", 3) == {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+@pytest.mark.parametrize(
+    ("hangs", "causes"),
+    [
+        ("not os.path.exists(warm)", []),
+        ("'NCCL_P2P_DISABLE' not in os.environ", ["p2p-blocked"]),
+        ("True", ["gpu-fault"]),
+    ],
+)
+def test_a_slow_first_start_of_nccl_is_not_blocked_peer_to_peer(tmp_path, hangs, causes):
+    """A stand-in for torch, and for the clock: status 124 is how a time-out ends."""
+    program = tmp_path / "facts.py"
+    program.write_text(
+        f"import json, os, sys\nwarm = __file__ + '.warm'\nif sys.argv[1:]:\n    hangs = {hangs}\n"
+        "    open(warm, 'w'); hangs or print('{}'); sys.exit(124 * hangs)\n"
+        "print(json.dumps({'version': '2.13.0+cu130', 'cuda': '13.0', 'gpus': [{'name': 'H100'}] * 8}))"
+    )
+    seen = typed(surroundings.try_torch(None, str(program), {"ALLREADY_GPUS": "8"}), Torch)
+    whole = cluster(survey("n1", gpus=gpus(*["2330"] * 8, driver="580.95.05")))
+    assert [finding.cause for finding in torch_rules.compute(whole, "n1", seen)] == causes

@@ -9,6 +9,7 @@ from allready.jobs import runtime
 from allready.network import nccl, peers, ports
 from allready.network.fabric import Link
 from allready.node.containers import Container
+from allready.node.probe.surroundings import torch_seconds
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Brief:
     seconds: float
     lifetime: float
     torch: bool
+    torch_seconds: float
     python: str | None
     env: dict[str, str]
     container: Container | None
@@ -32,6 +34,7 @@ def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, Br
     nodes = [node for node in cluster.reached if node in links]
     names = [] if depth == "fast" else sorted({name for node in nodes for name in peers.names_of(cluster, node)})
     network, token, found = nccl.variables(cluster, nodes, links), secrets.token_hex(16), {}
+    longest = torch_seconds(max((len(cluster.cards(node)) for node in nodes), default=0)) if depth == "full" else 0
     for node in nodes:
         survey, container = cluster.surveys[node], runtime.container(cluster, node)
         wanted = {"high": [0], "rendezvous": ports.free_pairs(survey.listening, 4, random.Random())}
@@ -44,8 +47,9 @@ def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, Br
             names=names,
             # Long enough for one lost SYN to be sent again.
             seconds=2.2 + len(nodes) / 10,
-            lifetime=400 + 10 * len(nodes),
+            lifetime=400 + 10 * len(nodes) + longest,
             torch=depth == "full" and bool(runnable),
+            torch_seconds=longest,
             python=None if container else survey.environment.python,
             env={
                 **network[node],

@@ -15,7 +15,7 @@ import time
 from typing import Any
 
 from ..rdma import has_verbs
-from ..system import read, run
+from ..system import TIMED_OUT, read, run
 
 _LOOKUP_SECONDS = 1.5
 
@@ -60,19 +60,36 @@ def installed_torch() -> str | None:
     return None
 
 
+def torch_seconds(gpus: int) -> float:
+    """The longest that `try_torch` can take."""
+    return _start_seconds(gpus) * (5 if gpus > 1 else 2)
+
+
 def try_torch(python: str | None, program: str, env: dict[str, str]) -> dict[str, Any]:
-    def attempt(*arguments: str, seconds: float, **more: str) -> dict[str, Any]:
+    seconds = _start_seconds(int(env.get("ALLREADY_GPUS", 0)))
+
+    def attempt(*arguments: str, seconds: float = seconds, **more: str) -> dict[str, Any]:
         done = run(python or sys.executable, program, *arguments, seconds=seconds, env={**env, **more})
         with contextlib.suppress(ValueError, IndexError):
             return dict(json.loads(done.out.splitlines()[-1]))
-        return {"error": done.message or f"it ended with status {done.status}"}
+        return {"error": done.message or f"it ended with status {done.status}", "late": done.status == TIMED_OUT}
 
-    found = attempt(seconds=120)
+    found = attempt()
     if "error" in found and env.get("ALLREADY_GPUS") != "0":
-        without_gpus = attempt(seconds=60, ALLREADY_GPUS="0")
+        without_gpus = attempt(ALLREADY_GPUS="0")
         return found if "error" in without_gpus else {**without_gpus, "cuda_crash": found["error"]}
     if len(found.get("gpus", [])) > 1 and not any(gpu.get("error") for gpu in found["gpus"]):
-        found["p2p_error"] = attempt("transfer", seconds=45).get("error")
-        if found["p2p_error"]:
-            found["no_p2p_error"] = attempt("transfer", seconds=45, NCCL_P2P_DISABLE="1").get("error")
+        direct = attempt("transfer", seconds=seconds / 2)
+        if "error" in direct:
+            started = time.monotonic()
+            found["no_p2p_error"] = attempt("transfer", NCCL_P2P_DISABLE="1").get("error")
+            # The first attempt also paid for NCCL's cold start. Only a hang that recurs is one.
+            if direct.get("late") and not found["no_p2p_error"]:
+                direct = attempt("transfer", seconds=seconds / 2 + 2 * (time.monotonic() - started))
+        found["p2p_error"] = direct.get("error")
     return found
+
+
+def _start_seconds(gpus: int) -> float:
+    """Importing torch from a cold disk, and a context and a communicator on each GPU."""
+    return 120 + 15 * gpus

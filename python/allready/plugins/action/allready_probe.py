@@ -16,7 +16,7 @@ class ActionModule(NodeStep):
             if request == "close":
                 return self.call(play, "probe.control:close", 15, directory=directory)
             peers = {name: peer for name, peer in play.variables["cluster_peers"]["peers"].items() if name != play.node}
-            seconds = 20 + brief["seconds"] * (1 + len(peers) // 64) + (220 if brief["torch"] else 0)
+            seconds = 20 + brief["seconds"] * (1 + len(peers) // 64) + brief["torch_seconds"]
             found = self.call(
                 play, "probe.control:observe", seconds + 10, directory=directory, peers=peers, seconds=seconds
             )
