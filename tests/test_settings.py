@@ -1,12 +1,15 @@
 import configparser
 
 import pytest
+import yaml
 
 from allready import request, schema, settings, state
+from allready.diagnosis import gpu_rules
 from allready.errors import InputError, Refusal
 from allready.request import Request
 from allready.runner import config
 from tests.driving import ROOT
+from tests.made_up import cluster, gpus, survey
 
 
 @pytest.mark.parametrize(
@@ -80,3 +83,25 @@ def test_the_cli_and_ansible_cfg_agree():
     own = configparser.ConfigParser(interpolation=None)
     own.read(ROOT / "ansible.cfg")
     assert {key: own.get(*key[:2]) for key in config.DEFAULTS} == config.DEFAULTS
+
+
+@pytest.mark.parametrize(
+    ("typed", "left"),
+    [
+        *[(name, ["2684"]) for name in ("[0x1b06]", "0x1b06", "[1B06]", "'[0x1b06]'", "10de:1b06", "'0x1B0610DE'")],
+        *[(name, ["1b06"]) for name in ("[2684]", "2684", "[0x2684]", "[01:00.0]", "0000:01:00.0", "'01:00'")],
+        ("'00000000:01:00.0'", ["1b06"]),
+        ("1b06, 2684", []),
+    ],
+)
+def test_a_card_is_left_out_however_yaml_reads_its_name(typed, left):
+    names = settings.parse(yaml.safe_load(f"allready_ignore_gpus: {typed}")).ignore_gpus
+    whole = cluster(survey("n1", gpus=gpus("1b06", "2684")), survey("n2"), ignore_gpus=names)
+    assert ([device.device for device in whole.devices("n1")], gpu_rules.unmatched_names(whole)) == (left, [])
+
+
+@pytest.mark.parametrize("typed", ["[0]", "GTX1080", "1b07", "'09:00.0'"])
+def test_a_name_that_fits_no_card_is_reported_with_those_that_would(typed):
+    names = settings.parse(yaml.safe_load(f"allready_ignore_gpus: {typed}")).ignore_gpus
+    (finding,) = gpu_rules.unmatched_names(cluster(survey("n1", gpus=gpus("1b06")), ignore_gpus=names))
+    assert (finding.cause, "1b06 at 0000:00:00.0" in finding.fix) == ("setting-unused", True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from allready import state
+from allready import gpu_names, state
 from allready.diagnosis.findings import Finding
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
@@ -35,9 +35,7 @@ class Cluster:
 
     def devices(self, node: str) -> list[Device]:
         """The node's GPUs on the PCI bus, less those that the settings leave out."""
-        gpus = self.surveys[node].gpus
-        found = gpus.devices or [Device(card.bus, card.device, "nvidia") for card in gpus.reading.cards]
-        return [device for device in found if self._wanted(node, device)]
+        return [device for device in self.surveys[node].gpus.devices if self._wanted(node, device)]
 
     def cards(self, node: str) -> list[Card]:
         """Those that the driver offers."""
@@ -49,5 +47,4 @@ class Cluster:
 
     def _wanted(self, node: str, gpu: Device | Card) -> bool:
         settings = self.settings[node]
-        ignored = {name.lower().removeprefix("0x") for name in settings.ignore_gpus}
-        return settings.device != "cpu" and not ignored & {gpu.device, gpu.bus, gpu.bus[5:]}
+        return settings.device != "cpu" and not gpu_names.spellings(gpu.device, gpu.bus) & set(settings.ignore_gpus)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from allready import members, schema, values
+from allready import gpu_names, members, schema, values
 from allready.errors import InputError
 from allready.schema import variable
 
@@ -93,8 +93,8 @@ class Settings:
     )
     ignore_gpus: tuple[str, ...] = variable(
         (),
-        values.words,
-        "PCI device ids or bus addresses of cards to leave out, such as one for the display",
+        gpu_names.parse,
+        "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`)",
         unset="none",
         per_node=True,
     )

@@ -107,7 +107,7 @@ def _as_list(value: Any) -> list[Any] | None:
         import yaml
 
         try:
-            value = yaml.safe_load(value)
+            value = yaml.load(value, yaml.BaseLoader)  # every word stays text
         except yaml.YAMLError:
             raise ValueError("Give a list, such as [a, b]") from None
     return value if isinstance(value, list) else None

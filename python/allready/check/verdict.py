@@ -63,6 +63,7 @@ def _torch_and_gpus(cluster: Cluster, observed: dict[str, Observed]) -> list[Fin
         for f in torch_rules.builds(cluster, imported)
         if all(f.cause != e.cause or f.cause != "version-skew" for e in findings)
     ]
+    findings += gpu_rules.unmatched_names(cluster)
     for node in cluster.reached:
         own = gpu_rules.driver(cluster, node) + torch_rules.hardware(cluster, node)
         if node in imported and not any(finding.severity == "error" for finding in own):

@@ -1,5 +1,6 @@
 """Findings about a node's GPUs and driver, from its survey."""
 
+from allready import gpu_names
 from allready.cluster import Cluster
 from allready.diagnosis.findings import Finding, Severity
 from allready.node.gpu.installation import Installation
@@ -38,6 +39,22 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
         evidence = f"The driver does not offer the GPU at {', '.join(absent)}, so jobs run without it."
         return found("gpu-count", evidence, f"See `sudo dmesg`, or set allready_ignore_gpus={absent[0]}.", "warning")
     return []
+
+
+def unmatched_names(cluster: Cluster) -> list[Finding]:
+    """Entries of allready_ignore_gpus that leave nothing out. A group's entry need fit only one of its nodes."""
+    found = []
+    for entry in dict.fromkeys(entry for own in cluster.settings.values() for entry in own.ignore_gpus):
+        nodes = [node for node, own in cluster.settings.items() if entry in own.ignore_gpus]
+        if not all(node in cluster.surveys for node in nodes):
+            continue
+        devices = [device for node in nodes for device in cluster.surveys[node].gpus.devices]
+        if not any(entry in gpu_names.spellings(device.device, device.bus) for device in devices):
+            present = list(dict.fromkeys(f"{device.device} at {device.bus}" for device in devices))
+            evidence = f"allready_ignore_gpus names {entry}, which is no card there, so it leaves nothing out."
+            fix = f"Give a device id or a bus address, in quotes. There are: {', '.join(present[:16]) or 'no cards'}."
+            found.append(Finding("setting-unused", "warning", nodes, evidence, fix))
+    return found
 
 
 def _why_no_driver(cluster: Cluster, node: str) -> tuple[str, str]:

@@ -49,7 +49,7 @@ def place(cluster: Cluster, request: Request) -> Placement:
     if cluster.down:
         raise Refusal(*cluster.down)
     links, findings = fabric.choose(cluster)
-    findings += runtime.obstacles(cluster)
+    findings += runtime.obstacles(cluster) + gpu_rules.unmatched_names(cluster)
     if cluster.shared.runtime == "native":
         findings += runtime.too_old({node: survey.environment.torch for node, survey in cluster.surveys.items()})
     ranks: dict[str, list[int]] = {}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from allready.cluster import Cluster
-from allready.diagnosis import node_rules
+from allready.diagnosis import gpu_rules, node_rules
 from allready.diagnosis.findings import Finding
 from allready.errors import Refusal
 from allready.network import fabric, nccl, peers
@@ -69,7 +69,7 @@ def make(cluster: Cluster, supplies: dict[str, Supply], house: Wheelhouse, netwo
     state = cluster.state.followed_by(peer_list, stack)
     plan = Plan(gpus=any(solution.drivers))
     plan.findings = [*cluster.down, *(f for f in unplaced if f.nodes[0] in cluster.selected)]
-    plan.findings += reasons.warnings(question, solution)
+    plan.findings += reasons.warnings(question, solution) + gpu_rules.unmatched_names(cluster)
     plan.summary = reasons.explanation(question, solution) if builder or plan.gpus else []
 
     for (name, node), driver in zip(nodes.items(), solution.drivers, strict=True):
@@ -159,7 +159,7 @@ def _solve(cluster: Cluster, question: Question, builder: Environments | None) -
         )
     if solution := solver.solve(question, obtainable):
         return solution
-    raise Refusal(reasons.conflict(question, _LEVERS, obtainable), *cluster.down)
+    raise Refusal(reasons.conflict(question, _LEVERS, obtainable), *cluster.down, *gpu_rules.unmatched_names(cluster))
 
 
 def _network_summary(cluster: Cluster, links: dict[str, fabric.Link], state: State, plan: Plan) -> list[str]:

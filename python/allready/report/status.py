@@ -29,7 +29,7 @@ def outcome(cluster: Cluster, runs: list[Record]) -> Outcome:
         lines.append(f"Last benchmark, {when}: {' '.join(filter(None, (run.verdict, causes and f'({causes})')))}")
     else:
         lines.append("No benchmark is stored on this machine.")
-    return Outcome(cluster.down, {"nodes": nodes, "last_bench": last}, lines)
+    return Outcome(cluster.down + gpu_rules.unmatched_names(cluster), {"nodes": nodes, "last_bench": last}, lines)
 
 
 def _node(cluster: Cluster, node: str) -> dict[str, Any]:
