@@ -2,9 +2,11 @@ import os
 
 import pytest
 
-from allready.node.gpu import devices, smi
+from allready.diagnosis import gpu_rules
+from allready.node.gpu import devices, smi, usage
 from allready.node.system import Done
 from tests.driving import ROOT
+from tests.made_up import cluster, survey
 
 CAPTURES = ROOT.parent / "shared/cases/nvidia-smi"
 HEADER = (
@@ -124,3 +126,47 @@ def test_gpus_are_found_on_the_bus_without_a_driver(tmp_path, stand_in):
         True,
         "not-loaded",
     )
+
+
+@pytest.mark.parametrize(
+    ("program", "memory", "kind", "counts"),
+    [
+        ("/usr/libexec/gnome-remote-desktop-daemon", "504 MiB", "C+G", False),
+        ("/usr/libexec/gnome-remote-desktop-daemon", "[N/A]", "C", False),
+        ("/usr/bin/nautilus", "40 MiB", "C+G", False),
+        ("/usr/bin/ptyxis", "90 MiB", "C+G", False),
+        ("/opt/google/chrome/chrome --type=gpu-process --field=1, 2", "180 MiB", "C+G", False),
+        ("/usr/bin/some-editor", "70 MiB", "C+G", False),
+        ("/usr/bin/some-game", "6000 MiB", "C+G", True),
+        ("./solver", "70 MiB", "C", True),
+        ("/home/kim/env/bin/python3.12", "160 MiB", "C+G", True),
+        ("[Not Found]", "[N/A]", "C", True),
+    ],
+)
+def test_an_idle_desktop_is_not_use_and_a_small_job_is(stand_in, program, memory, kind, counts):
+    stand_in(f'[ "$1" = -q ] && echo "<pid>1</pid> <type>{kind}</type>" || echo "GPU-1, 1, {memory}, {program}"')
+    assert [(p.program, p.user) for p in usage.computing()] == [(program, "root")] * counts
+
+
+def test_nor_is_it_use_while_nvidia_smi_fails(tmp_path):
+    for pid, command in (("7", "/usr/libexec/gnome-remote-desktop-daemon\0--handover"), ("8", "python\0train.py")):
+        (tmp_path / "proc" / pid).mkdir(parents=True)
+        (tmp_path / "proc" / pid / "maps").write_text("7f00-7f01 rw-s 0 00:05 9 /dev/nvidia-uvm")
+        (tmp_path / "proc" / pid / "cmdline").write_text(command)
+    assert usage.holders(str(tmp_path)) == [8]
+
+
+def test_another_makers_card_is_noticed_but_not_a_processors_own_graphics(tmp_path):
+    for slot, device, memory in (("03", "0x744c", 24 << 30), ("0e", "0x164e", 512 << 20)):
+        directory = tmp_path / f"sys/bus/pci/devices/0000:{slot}:00.0"
+        directory.mkdir(parents=True)
+        for name, value in {
+            "vendor": "0x1002",
+            "class": "0x030000",
+            "device": device,
+            "mem_info_vram_total": memory,
+        }.items():
+            (directory / name).write_text(f"{value}\n")
+    whole = cluster(survey("n1", gpus=devices.Gpus(others=devices.survey(str(tmp_path)).others)))
+    (finding,) = gpu_rules.driver(whole, "n1")
+    assert (finding.cause, finding.evidence.endswith("AMD 744c.")) == ("unsupported-hardware", True)

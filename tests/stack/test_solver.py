@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.errors import InputError
+from allready.errors import InputError, Refusal
 from allready.stack import catalogue, paper, reasons, solver, wheel_row
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
@@ -103,16 +103,16 @@ def test_the_model_labelled_cases(key):
         ("Tesla K80,102d", "3.7"),
         ("GTX TITAN X,17c2,Tesla M40,GTX 980 Ti", "5.0"),
         ("Tesla P100-PCIE-16GB,15f8", "6.0"),
-        ("GTX 1080 Ti,1080ti,Quadro P5000,Tesla P40,TITAN Xp,TITAN X (Pascal),1b06", "6.1"),
+        ("GTX 1080 Ti,1080ti,Quadro P5000,Tesla P40,TITAN Xp,TITAN X (Pascal),1b06,GT1010,GT 1030", "6.1"),
         ("TITAN V,Tesla V100-SXM2-32GB,V100S,0x1DB5", "7.0"),
         ("T4,RTX 2080 Ti,2080,GTX 1660 Super,Quadro RTX 6000,TITAN RTX,2184", "7.5"),
         ("NVIDIA A100-SXM4-80GB,a100,A30,10de:20b2,0x2080", "8.0"),
         ("RTX 3090,rtx3090,RTX A6000,RTXA5000,A40,A10,2230", "8.6"),
-        ("GeForce RTX 4090,RTX 6000 Ada,L4,L40S,27b8", "8.9"),
+        ("GeForce RTX 4090,RTX 6000 Ada,RTX6000Ada,L4,L40S,27b8", "8.9"),
         ("H100,H100 NVL,H200,0x233510DE", "9.0"),
         ("B200,2901", "10.0"),
         ("B300,3182", "10.3"),
-        ("RTX 5090,RTX PRO 6000,2bb1", "12.0"),
+        ("RTX 5090,RTX PRO 6000,RTX 6000 PRO,rtxpro6000,RTX6000Pro,RTX PRO 4000,2bb1", "12.0"),
     ],
 )
 def test_cards_by_name_and_by_id(names, capability):
@@ -121,7 +121,7 @@ def test_cards_by_name_and_by_id(names, capability):
     )
 
 
-@pytest.mark.parametrize("name", ["Radeon 7900", "3000", "", "RTX 6000"])
+@pytest.mark.parametrize("name", ["3000", "", "RTX 6000"])
 def test_an_unknown_or_ambiguous_card_is_not_guessed(name):
     with pytest.raises(InputError):
         paper.gpu_named(name)
@@ -171,3 +171,26 @@ def test_a_wheels_row(tmp_path):
         'sources = ["wheels"]',
         'builds.cu141 = { archs = [90, 100], nccl = "3.1.2", sources = ["wheels"] }',
     ]
+
+
+@pytest.mark.parametrize(
+    "name", ["Radeon 7900", "MI300X", "AMD Instinct MI250", "RX 5070", "7900XTX", "1002:744c", "Arc A40", "Gaudi2"]
+)
+def test_another_makers_card_is_unsupported_and_not_unknown(name):
+    with pytest.raises(Refusal) as refusal:
+        paper.answer([name], False, None, None, None)
+    assert [(f.cause, "10de" in f.fix) for f in refusal.value.findings] == [("unsupported-hardware", False)]
+
+
+def test_replacing_a_driver_that_provision_would_keep_is_said():
+    (finding,) = paper.answer(["RTX4090@570.86.10", "A100"], False, None, None, None).findings
+    kept = paper.answer(["RTX4090@570.86.10", "A100"], True, None, None, None).data
+    assert finding.nodes == ["node1"]
+    assert "replaces driver 570.86.10" in finding.evidence
+    assert f"would choose torch {kept['torch']}+{kept['variant']}" in finding.evidence
+
+
+@pytest.mark.parametrize("name", ["GB10", "DGX Spark", "GH200", "2e12"])
+def test_an_arm_machine_gets_no_x86_answer_without_a_word(name):
+    (finding,) = paper.answer([name, "H100"], False, None, None, None).findings
+    assert (finding.cause, finding.nodes, "aarch64" in finding.evidence) == ("stack-unverified", ["node1"], True)

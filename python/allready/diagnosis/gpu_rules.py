@@ -22,6 +22,9 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
     def found(cause: str, evidence: str, fix: str, severity: Severity = "error") -> list[Finding]:
         return [Finding(cause, severity, [node], evidence, fix)]
 
+    if gpus.others and not gpus.devices and cluster.settings[node].device != "cpu" and cluster.shared.installs_torch:
+        evidence = f"allready sets up only NVIDIA's GPUs, so jobs there run on the CPU, not on its {gpus.others[0]}."
+        return found("unsupported-hardware", evidence, "Set allready_device=cpu for it, or leave it out.", "warning")
     if not cluster.devices(node):
         return []
     if reading.failure == "mismatch":

@@ -96,7 +96,8 @@ class GpuNode:
         elif not suitable:
             offers = every_driver()
         proven = self.working and suitable is not None and suitable.version == self.survey.gpus.loaded
-        return Machine(self.name, gpus, pythons, self.survey.system.glibc, suitable, proven, offers)
+        system = self.survey.system
+        return Machine(self.name, gpus, pythons, system.glibc, suitable, proven, offers, system.arch)
 
     def may_install(self) -> bool:
         mode = self.settings.driver

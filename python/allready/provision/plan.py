@@ -109,9 +109,16 @@ def _add_torch(
         nodes = [
             name for name, own in plan.nodes.items() if own.engine or (cluster.surveys[name].engine or Engine()).version
         ]
+        # The cluster's first node sets the image's Python and processor, whichever nodes this run touches.
+        first = next(name for name in cluster.settings if name in cluster.surveys)
+        arch = cluster.surveys[first].system.arch
+        if unlike := [name for name in nodes if cluster.surveys[name].system.arch != arch]:
+            evidence = f"The cluster has one image, made for the {arch} processor of {first}. It cannot run there."
+            fix = "Use allready_runtime=native, or an inventory for each kind of processor."
+            plan.findings.append(Finding("unsupported-hardware", "error", unlike, evidence, fix))
+            nodes = [name for name in nodes if name not in unlike]
         if builder and stack:
-            # The cluster's first node sets the image's Python, whichever nodes this run touches.
-            target = builder.targets(build)[next(name for name in cluster.settings if name in cluster.surveys)]
+            target = builder.targets(build)[first]
             recipe = images.from_wheels(cluster, target.python, stack.locks[str(target)])
         plan.image = images.distribution(cluster, recipe, nodes) if recipe else None
         if builder and stack and plan.image and plan.image.recipe:

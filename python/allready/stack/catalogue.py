@@ -158,7 +158,9 @@ def generation_of_id(device: str) -> Generation | None:
 
 
 def generation_of_name(name: str) -> Generation | None:
-    spaced = " ".join(re.sub(r"[-_]|(?<=tx)(?=[\da])|(?<=titan)", " ", name.lower()).split())
+    spaced = " ".join(
+        re.sub(r"[-_]|(?<=tx)(?=[\dap])|(?<=titan)|(?<=pro)(?=\d)|(?<=\d)(?=pro|ada)", " ", name.lower()).split()
+    )
     return next((generation for generation in load().generations if re.search(generation.cards, spaced)), None)
 
 

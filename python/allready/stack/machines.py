@@ -68,6 +68,7 @@ class Machine:
     """The installed driver was seen to drive these GPUs, whatever the catalogue says."""
     offers: tuple[Driver, ...] = field(default_factory=every_driver)
     """What may be installed. Empty where the driver must stay."""
+    arch: str = "x86_64"
 
     def drivers(self) -> list[Driver]:
         """Those that can drive all its GPUs at once: a machine loads one."""

@@ -2,15 +2,23 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from allready import settings, values
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError
+from allready.diagnosis.findings import Finding, Outcome
+from allready.errors import InputError, Refusal
 from allready.stack import catalogue, reasons, solver
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
 
 _LEVERS = reasons.Levers(lambda build: f"--torch {build.torch} --variant {build.variant}", "drop --keep-driver")
 _PYTHON = values.matching(r"3\.\d{1,2}(\.\d+)?", "Give a version such as 3.12")
+# Tried before the catalogue: an Arc A40 and an RX 5070 must not pass for NVIDIA's cards.
+_OTHER_MAKERS = re.compile(
+    r"\b(amd|ati|radeon|instinct|firepro|vega|ryzen|strix halo|intel|arc|gaudi\d?|habana|apple|tpu|ascend|trainium)\b"
+    r"|\b(mi ?\d{2,3}[ax]?|rx ?\d{3,4}\w*|\d{4} ?xtx?|[wr][679]\d00|gfx\d+\w*)\b|^(0x)?(1002|8086|1da3):"
+)
+# These come only with Arm processors.
+_ON_ARM = re.compile(r"\b(gb10|g[hb][23]00|spark|2e(0[3-9a-f]|[12].)|234[28])\b")
 
 
 def answer(nodes: list[str], keep_driver: bool, torch: str | None, variant: str | None, python: str | None) -> Outcome:
@@ -32,12 +40,34 @@ def answer(nodes: list[str], keep_driver: bool, torch: str | None, variant: str 
         "variant": solution.build.variant,
         "nodes": [{"driver_branch": d and d.branch, "modules": d and d.modules} for d in solution.drivers],
     }
-    return Outcome(reasons.warnings(question, solution), data, reasons.explanation(question, solution))
+    findings = _replaced_drivers(question, solution) + reasons.warnings(question, solution)
+    return Outcome(findings, data, reasons.explanation(question, solution))
+
+
+def _replaced_drivers(question: solver.Question, solution: solver.Solution) -> list[Finding]:
+    """Here a driver may go for a newer torch. On a cluster, one that works stays unless a setting says otherwise."""
+    working = [machine for machine in question.machines if machine.driver and machine.driver in machine.drivers()]
+    chosen = {machine.name: driver for machine, driver in zip(question.machines, solution.drivers, strict=True)}
+    replaced = [machine for machine in working if machine.gpus and chosen[machine.name] != machine.driver]
+    if not replaced:
+        return []
+    staying = [replace(machine, offers=()) if machine in working else machine for machine in question.machines]
+    kept = solver.solve(replace(question, machines=staying))
+    versions = ", ".join(dict.fromkeys(machine.driver.version for machine in replaced if machine.driver))
+    evidence = (
+        f"This replaces driver {versions}, which is too old for {solution.build}. `allready provision` keeps a "
+        f"working driver, and would {f'choose {kept.build}' if kept else 'find no build that fits'}."
+    )
+    fix = "Add --keep-driver to see that answer, or provision with allready_driver=replace to get this one."
+    return [Finding("driver-too-old", "warning", [machine.name for machine in replaced], evidence, fix)]
 
 
 def gpu_named(text: str) -> Gpu:
     """A bare 2080 is both a card's name and a device id; people mean the card, and can write 0x2080 for the id."""
     label = text.strip()
+    if _OTHER_MAKERS.search(re.sub("[-_]", " ", label.lower())):
+        fix = "allready sets up only NVIDIA's. Describe that machine as `none`, for a CPU build, or leave it out."
+        raise Refusal(Finding("unsupported-hardware", "error", [], f"{label!r} is not an NVIDIA GPU.", fix))
     device = re.fullmatch(r"(?:0x|10de:)?([0-9a-f]{4})(?:10de)?", label.lower())
     explicit = device is not None and len(label) > 4
     generation = None if explicit else catalogue.generation_of_name(label)
@@ -62,7 +92,9 @@ def _machine(name: str, text: str, keep_driver: bool, pythons: tuple[str, ...]) 
         needs_open = any("proprietary" not in gpu.generation.modules for gpu in gpus)
         is_open = open_fits and (needs_open or catalogue.numbers(version)[0] >= 560)
         driver = Driver(version, "open" if is_open else "proprietary")
-    return Machine(name, gpus, pythons, driver=driver, offers=() if driver and keep_driver else every_driver())
+    offers = () if driver and keep_driver else every_driver()
+    arch = "aarch64" if _ON_ARM.search(cards.lower()) else "x86_64"
+    return Machine(name, gpus, pythons, driver=driver, offers=offers, arch=arch)
 
 
 def _checked(option: str, given: str | None, parse: Callable[[str], str]) -> str | None:

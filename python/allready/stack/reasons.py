@@ -11,6 +11,7 @@ from allready.stack.solver import Obstacle, Question, Solution
 
 Obtainable = Callable[[Build], bool]
 _UNOBTAINABLE = "neither pip's sources on this machine nor allready_torch_index has it for these nodes"
+_TRY_IT = "Run `allready check` after provisioning."
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,14 @@ def warnings(question: Question, solution: Solution) -> list[Finding]:
     build, found = solution.build, []
     if build.assumed:
         evidence = f"{build} is not in allready's catalogue, so it is taken to need what its nearest neighbour does."
-        found.append(Finding("stack-unverified", "warning", [], evidence, "Run `allready check` after provisioning."))
+        found.append(Finding("stack-unverified", "warning", [], evidence, _TRY_IT))
     for machine, driver in zip(question.machines, solution.drivers, strict=True):
+        if build.cuda and machine.arch != "x86_64":
+            evidence = (
+                f"It is an {machine.arch} machine, and allready's catalogue describes only builds for x86_64: "
+                f"{build} may lack kernels for it. allready installs no system packages or drivers there."
+            )
+            found.append(Finding("stack-unverified", "warning", [machine.name], evidence, _TRY_IT))
         if not driver:
             continue
         notes = []

@@ -15,7 +15,7 @@ from allready import paths
 from allready.diagnosis.findings import Finding
 from allready.errors import Refusal
 from allready.node.environment import Wheel, sha256
-from allready.stack.catalogue import Build
+from allready.stack.catalogue import Build, numbers
 from allready.wheels import tools
 from allready.wheels.lock import Lock, Target
 
@@ -82,7 +82,9 @@ class Wheelhouse:
         local = f"{build.torch}+{build.variant}"
         if local in self._versions(target, None):
             return local, None
-        if build.on_pypi and build.torch in self._versions(target, None):
+        # Before 2.11, PyPI's wheel for Arm has the same name but no CUDA.
+        is_cuda = target.arch == "x86_64" or numbers(build.torch) >= (2, 11)
+        if build.on_pypi and is_cuda and build.torch in self._versions(target, None):
             return build.torch, None
         if local in self._versions(target, self._index(build)):
             return local, self._index(build)

@@ -15,6 +15,10 @@ _NVIDIA = "0x10de"
 # Data-centre cards are 3D controllers (0302), not VGA (0300).
 _GPU_CLASSES = ("0x0300", "0x0302")
 _NVSWITCH_CLASS = "0x0680"
+_OTHER_MAKERS = {"0x1002": "AMD", "0x1da3": "Habana"}
+_ACCELERATOR_CLASS = "0x1200"
+# Graphics built into a processor report a few GiB of its memory at most.
+_CARD_MEMORY = 6 << 30
 
 
 @dataclass
@@ -38,15 +42,19 @@ class Gpus:
     device_files: list[str] = field(default_factory=list)
     holders: list[int] = field(default_factory=list)
     """Processes that compute on a GPU, found without nvidia-smi, which fails once its libraries are replaced."""
+    others: list[str] = field(default_factory=list)
+    """Other makers' cards, as `AMD 744c`."""
 
 
 def survey(root: str = "") -> Gpus:
     found = Gpus()
     for bus in entries(f"{root}/sys/bus/pci/devices"):
         base = f"{root}/sys/bus/pci/devices/{bus}"
-        if read(f"{base}/vendor") != _NVIDIA:
+        vendor, kind = read(f"{base}/vendor"), read(f"{base}/class")[:6]
+        if vendor in _OTHER_MAKERS and _computes(base, kind):
+            found.others.append(f"{_OTHER_MAKERS[vendor]} {read(f'{base}/device')[2:]}")
+        if vendor != _NVIDIA:
             continue
-        kind = read(f"{base}/class")[:6]
         driver = os.path.basename(os.readlink(f"{base}/driver")) if os.path.islink(f"{base}/driver") else ""
         if driver == "vfio-pci":  # set aside for a virtual machine
             continue
