@@ -52,7 +52,8 @@ def node(name, *devices, installation=None, **more):
 def planned(*surveys, supply=NVIDIA_FOR_DEBIAN, **settings):
     seen = cluster(*surveys, **settings)
     first = plan.make(seen, {}, EveryWheel())
-    return plan.make(seen, dict.fromkeys(first.inquiries, Supply(supply)), EveryWheel()) if first.inquiries else first
+    supply = supply if isinstance(supply, Supply) else Supply(supply)
+    return plan.make(seen, dict.fromkeys(first.inquiries, supply), EveryWheel()) if first.inquiries else first
 
 
 def state_of(made):
@@ -256,3 +257,42 @@ def test_podman_gets_a_toolkit_that_it_can_read_and_a_silent_docker_is_not_resta
     }
     assert made("podman", Engine("podman version 3.4.4")).findings[-1].cause == "container-gpu-access"
     assert not made("docker", Engine("28", error="no answer")).nodes["n1"].engine.restart
+
+
+def stubs(version):
+    return [replace(package, stub=True) for package in ubuntu_archive(version)]
+
+
+def test_stubs_beside_a_running_driver_are_neither_kept_nor_held_nor_ordered():
+    real = ubuntu_archive("580.95.05")
+    installation = Installation(stubs("550.163.01") + real, [Kernel(KERNEL, True, True)])
+    desktop = replace(ubuntu(), driver=installation, gpus=gpus(AMPERE, driver="580.95.05"))
+    made = planned(desktop, supply=BASE + real)
+    assert (made.nodes["n1"].driver.hold, made.nodes["n1"].environment.pins) == ("580.95.05", ["torch==2.16.0+cu132"])
+    refused = planned(desktop, supply=BASE + real + stubs("570.211.01"), driver="570")
+    (error,) = [finding for finding in refused.findings if finding.severity == "error"]
+    assert (refused.nodes["n1"].driver, "stubs" in error.evidence, "580.95.05" in error.evidence) == (None, True, True)
+
+
+@pytest.mark.parametrize("failed", [True, False])
+def test_what_could_not_be_asked_is_never_said_not_to_be_offered(failed):
+    working = replace(gpus(AMPERE, driver="580.95.05"), nvswitch=True)
+    nodes = [node("n1", AMPERE, engine=Engine()), node("n2", gpus=working, engine=Engine("28"))]
+    made = planned(*nodes, supply=Supply([], ["E: it broke"], failed), runtime="docker")
+    about_supply = [finding for finding in made.findings if "it broke" in finding.evidence]
+    assert {finding.cause for finding in about_supply} == {
+        "driver-missing",
+        "environment-missing",
+        "fabric-manager",
+        "toolkit-missing",
+        "container-gpu-access",
+    }
+    assert not [finding for finding in made.findings if "offer no" in finding.evidence]
+
+
+def test_nor_does_it_settle_the_cluster_on_an_old_torch():
+    rocky = survey(
+        "n1", system=System("rocky", "9.5", "x86_64", "2.34", KERNEL), setup=Setup({"3.9": "/usr/bin/python3.9"})
+    )
+    with pytest.raises(Refusal, match="could not be asked for the newer Python: it broke"):
+        planned(rocky, supply=Supply([], ["it broke"], failed=True))

@@ -60,9 +60,9 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
         if _lacks_fabric_manager(node):
             repairs.update(_fabric_manager(node, driver))
             if not supply.fabric_manager(node.available, driver.version):
-                evidence = f"It has NVSwitches, and no repository has a fabric manager for driver {driver.version}."
                 fix = "Set allready_driver to a version that NVIDIA's repository or your mirror has."
-                findings.append(Finding("fabric-manager", "error", [node.name], evidence, fix))
+                evidence, fix = node.not_offered(f"fabric manager for driver {driver.version}", fix)
+                findings.append(Finding("fabric-manager", "error", [node.name], f"It has NVSwitches. {evidence}", fix))
         steps.orders = [Order(repairs, driver=driver.version)] if repairs else []
     # Holding a driver with prebuilt modules would let a new kernel arrive without one.
     if driver != node.installed or node.packaged:
@@ -83,9 +83,9 @@ def toolkit(node: GpuNode, cuda: str | None) -> tuple[Order | None, list[Finding
     version = supply.toolkit([*present, *supply.toolkits(node.available)], cuda)
     findings = []
     if version != cuda:
-        evidence = f"Its repositories have no cuda-toolkit-{cuda.replace('.', '-')}"
-        evidence += f", so nvcc is {version}." if version else ", so it has no matching nvcc. torch itself needs none."
         fix = "Point allready_nvidia_mirror or allready_proxy at NVIDIA's repository, or set allready_toolkit=false."
+        evidence, fix = node.not_offered(f"package cuda-toolkit-{cuda.replace('.', '-')}", fix)
+        evidence += f" So nvcc is {version}." if version else " So it has no matching nvcc; torch itself needs none."
         findings.append(Finding("toolkit-missing", "warning", [node.name], evidence, fix))
     wanted = version and version not in present
     return Order({f"cuda-toolkit-{version.replace('.', '-')}": None}) if version and wanted else None, findings
@@ -95,6 +95,7 @@ def _driver_order(node: GpuNode, driver: Driver) -> Order:
     present = [package.name for package in node.installation.packages]
     offer = next(offer for offer in supply.offers(node.available, present) if offer.driver == driver)
     order = Order({**offer.packages, **_headers(node), **_future_headers(node)}, driver=driver.version)
+    order.avoid = [[stub.name, stub.version] for stub in supply.stubs(node.available, driver.version)]
     at_version = supply.at_version(node.available, driver.version)
     names = {package.name for package in node.available}
     order.install.update({name: None for name in ("dkms", _VERSION_LOCK) if name in names or name == "dkms"})

@@ -71,8 +71,8 @@ class GpuNode:
     @cached_property
     def packaged(self) -> Driver | None:
         """The installed driver, where DKMS builds it from packages."""
-        packages = self.installation.packages
-        return next((offer.driver for offer in supply.offers(packages)), None)
+        drivers = [offer.driver for offer in supply.offers(self.installation.packages)]
+        return max(drivers, key=lambda driver: driver.version == self.survey.gpus.loaded, default=None)
 
     @cached_property
     def installed(self) -> Driver | None:
@@ -80,7 +80,8 @@ class GpuNode:
         gpus = self.survey.gpus
         if self.packaged or not gpus.loaded:
             return self.packaged
-        libraries = [p for p in self.installation.packages if re.match(r"libnvidia-compute|libcuda1$", p.name)]
+        real = [package for package in self.installation.packages if not package.stub]
+        libraries = [package for package in real if re.match(r"libnvidia-compute|libcuda1$", package.name)]
         version = upstream(libraries[0].version) if libraries and not self.working else gpus.loaded
         return Driver(version, gpus.modules or "proprietary")
 
@@ -131,10 +132,18 @@ class GpuNode:
             return self._error(*self._no_headers()), True
         if "dkms" not in {p.name for p in (*self.available, *installation.packages)} and not self.needs_epel():
             fix = "Enable EPEL: sudo dnf install https://dl.fedoraproject.org/pub/epel/epel-release-latest-9.noarch.rpm"
-            return self._error(
-                "None of its repositories has dkms.", fix if system.id == "rhel" else "Add one that has."
-            ), True
+            return self._error(*self.not_offered("package dkms", fix if system.id == "rhel" else "Add one.")), True
         return None
+
+    def not_offered(self, what: str, fix: str) -> tuple[str, str]:
+        """Evidence and fix for something that `available` lacks. What could not be asked is not said to be absent."""
+        if not self.supply or not self.supply.problems:
+            return f"Its repositories offer no {what}.", fix
+        problems = " ".join(self.supply.problems[:2]).rstrip(".")
+        if self.supply.failed:
+            evidence = f"Its package manager could not be asked for the {what}: {problems}."
+            return evidence, "Correct that there, and provision again."
+        return f"Some of its repositories could not be read, and the {what} may be in them: {problems}.", fix
 
     def needs_epel(self) -> bool:
         names = {package.name for package in (*self.available, *self.installation.packages)}
@@ -179,12 +188,15 @@ class GpuNode:
         return tuple(offered)
 
     def _nothing_on_offer(self) -> tuple[str, str]:
-        versions = ", ".join(dict.fromkeys(offer.driver.version for offer in supply.offers(self.available)))
-        wanted = f"driver {self.settings.driver}" if numbers(self.settings.driver) else "NVIDIA driver"
+        asked = self.settings.driver
+        wanted = f"driver {asked}" if numbers(asked) else "NVIDIA driver"
         wanted += " with a fabric manager" if self.survey.gpus.nvswitch else ""
-        problems = " ".join(self.supply.problems[:2]) if self.supply else ""
-        evidence = f"Its repositories offer no {wanted}" + (f", only {versions}." if versions else ".")
-        return (f"{evidence} {problems}".strip(), "Give it a way to one: set allready_nvidia_mirror or allready_proxy.")
+        evidence, fix = self.not_offered(wanted, "Give it a way to one: set allready_nvidia_mirror or allready_proxy.")
+        if any(package.stub and f"-{asked.partition('.')[0]}" in package.name for package in self.available):
+            evidence += " Their packages of that name are stubs, which install another branch."
+        if versions := ", ".join(dict.fromkeys(offer.driver.version for offer in supply.offers(self.available))):
+            evidence += f" On offer: {versions}."
+        return evidence, fix
 
     def _no_headers(self) -> tuple[str, str]:
         system = self.survey.system
@@ -192,8 +204,8 @@ class GpuNode:
             "debian": "sudo apt-get install linux-image-amd64 linux-headers-amd64",
             "ubuntu": "sudo apt-get install linux-generic",
         }.get(system.id, "sudo dnf upgrade kernel")
-        evidence = f"The headers for its kernel {system.kernel} are neither installed nor in its repositories."
-        return evidence, f"Install a kernel that has them, there: {upgrade}. Then provision again."
+        fix = f"Install a kernel that has headers, there: {upgrade}. Then provision again."
+        return self.not_offered(f"headers for its kernel {system.kernel}", fix)
 
     def _enrol(self) -> str:
         ubuntu = self.survey.system.id == "ubuntu"

@@ -80,8 +80,8 @@ def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
     if not version:
         names, helpers = _PACKAGES[name]
         if not (offered := [package for package in names if package in available]):
-            evidence, fix = f"It has no {name}, and no repository offers it.", f"Install {name} there."
-            return None, [Finding("environment-missing", "error", [node.name], evidence, fix)]
+            evidence, fix = node.not_offered(f"package {names[0]}", f"Install {name} there.")
+            return None, [Finding("environment-missing", "error", [node.name], f"It has no {name}. {evidence}", fix)]
         order.install = dict.fromkeys([offered[0], *(package for package in helpers if package in available)])
         version = upstream(available[offered[0]])
     if node.gpus and name == "podman" and numbers(version)[:2] < (4, 1):
@@ -91,7 +91,7 @@ def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
         toolkit = _toolkit(node.available, old_podman=name == "podman" and numbers(version) < (5, 1))
         order.install.update(toolkit)
         if not toolkit:
-            evidence, fix = f"No repository offers {_TOOLKIT[0]}.", "Set allready_nvidia_mirror or allready_proxy."
+            evidence, fix = node.not_offered(f"package {_TOOLKIT[0]}", "Set allready_nvidia_mirror or allready_proxy.")
             findings.append(Finding("container-gpu-access", "error", [node.name], evidence, fix))
     gpus = bool(node.gpus) and not findings
     steps = EngineSteps(name, order if order.install else None)

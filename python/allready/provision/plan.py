@@ -56,6 +56,10 @@ def make(cluster: Cluster, supplies: dict[str, Supply], house: Wheelhouse, netwo
     torch, variant = environments.pin(cluster)
     if inquiries := _inquiries(cluster, nodes, torch, variant):
         return Plan(inquiries=inquiries)
+    # The choice of torch lasts, so a question that went unanswered must not make it.
+    for node in nodes.values():
+        if node.supply and node.supply.failed and _python_too_old(node, torch, variant):
+            raise Refusal(Finding("task-failed", "error", [node.name], *node.not_offered("newer Python", "")))
 
     question = Question(
         [node.machine(_pythons(node)) for node in nodes.values()],
@@ -140,11 +144,15 @@ def _inquiries(
     cuda = newest[0].cuda if newest and variant else "0.0"
     found = {}
     for node in (nodes[name] for name in cluster.reached if nodes[name].supply is None):
-        python_too_old = bool(_pythons(node)) and not all(any(map(b.takes_python, _pythons(node))) for b in newest)
-        wanted = python_too_old or node_steps.wants_supply(node) or images.wants_supply(node)
+        wanted = _python_too_old(node, torch, variant) or node_steps.wants_supply(node) or images.wants_supply(node)
         if (wanted or driver_steps.wants_supply(node, cuda)) and (where := node_steps.repositories(node)):
             found[node.name] = where
     return found
+
+
+def _python_too_old(node: GpuNode, torch: str | None, variant: str | None) -> bool:
+    newest = catalogue.requested(torch, variant)[:1] if _pythons(node) else []
+    return not all(any(map(build.takes_python, _pythons(node))) for build in newest)
 
 
 def _pythons(node: GpuNode) -> tuple[str, ...]:

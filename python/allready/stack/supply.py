@@ -59,8 +59,12 @@ def offers(packages: list[Package], installed: Sequence[str] = ()) -> list[Offer
 
 def at_version(packages: list[Package], version: str) -> dict[str, str]:
     """The newest revision of each package that has this upstream version."""
-    matching = [package for package in packages if upstream(package.version) == version]
+    matching = [package for package in packages if upstream(package.version) == version and not package.stub]
     return {package.name: package.version for package in sorted(matching, key=lambda p: numbers(p.version))}
+
+
+def stubs(packages: list[Package], version: str) -> list[Package]:
+    return [package for package in packages if package.stub and upstream(package.version) == version]
 
 
 def fabric_manager(packages: list[Package], version: str) -> dict[str, str]:

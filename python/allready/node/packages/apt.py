@@ -16,20 +16,63 @@ from .model import OF_INTEREST, Order, Package, Sources, Supply, of_driver
 _LISTS = "/var/lib/apt/lists"
 _QUIET = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}  # list services, restart none
 _DRIVER_GLOBS = "*nvidia* libnv* libcuda* cuda-drivers* libxnvctrl*"
+_FOR_A_KERNEL = re.compile(r"linux-.*?-(\d+\.\d+\.\d+.*)")
+_NAMES_A_CALL = 1000
 
 
 def installed() -> list[Package]:
-    listing = run("dpkg-query", "-W", "-f", "${Package} ${Version} ${db:Status-Want} ${db:Status-Status}\n").out
-    rows = [row for row in map(str.split, listing.splitlines()) if row[-1] == "installed"]
-    return [Package(row[0], row[1], row[2] == "hold") for row in rows if re.fullmatch(OF_INTEREST, row[0])]
+    fields = "Package Version db:Status-Want db:Status-Status Depends binary:Summary"
+    layout = "\t".join(f"${{{name}}}" for name in fields.split())
+    rows = [line.split("\t") for line in run("dpkg-query", "-W", "-f", f"{layout}\n").out.splitlines()]
+    return [
+        Package(row[0], row[1], row[2] == "hold", is_stub(row[0], row[4], row[5]))
+        for row in rows
+        if row[3:4] == ["installed"] and re.fullmatch(OF_INTEREST, row[0])
+    ]
 
 
 def supply(sources: Sources) -> Supply:
-    with _view(sources, None) as (options, problems):
-        names = [name for name in must("apt-cache", *options, "pkgnames").split() if re.fullmatch(OF_INTEREST, name)]
-        listing = must("apt-cache", *options, "madison", *names, seconds=300) if names else ""
-    rows = [line.split("|") for line in listing.splitlines() if line.endswith("Packages")]
-    return Supply([Package(row[0].strip(), row[1].strip()) for row in rows if ":" not in row[0]], problems)
+    with _view(sources, Order()) as (options, problems):
+        return Supply(offered(options), problems)
+
+
+def offered(options: list[str]) -> list[Package]:
+    """Ubuntu has NVIDIA's modules and the headers for every kernel that it ever had: only this node's matter."""
+    kernels = {os.uname().release, *entries("/lib/modules")}
+    names = [
+        name
+        for name in must("apt-cache", *options, "pkgnames", seconds=300).split()
+        if re.fullmatch(OF_INTEREST, name)
+        and ((kernel := _FOR_A_KERNEL.fullmatch(name)) is None or kernel[1] in kernels)
+    ]
+    return [
+        Package(
+            own["Package"], own["Version"], stub=is_stub(own["Package"], own.get("Depends", ""), own["Description"])
+        )
+        for own in _records(options, names)
+        if "Filename" in own and own.get("Architecture") != "i386"  # without a file, it is only installed
+    ]
+
+
+def is_stub(name: str, depends: str, summary: str) -> bool:
+    """Ubuntu retires a branch by making each of its packages depend on its like in another."""
+    parts = re.fullmatch(r"(.*nvidia.*?-)(\d{3})(-[a-z-]+)?", name)
+    if not parts:
+        return False
+    like = re.search(rf"(?:^|, ){re.escape(parts[1])}(?!{parts[2]})\d{{3}}\b", depends)
+    return bool(like) or "transitional" in summary.lower()
+
+
+def _records(options: list[str], names: list[str]) -> Iterator[dict[str, str]]:
+    """A few names at a time: a command line has a limit."""
+    for start in range(0, len(names), _NAMES_A_CALL):
+        done = run("apt-cache", *options, "show", *names[start : start + _NAMES_A_CALL], seconds=300)
+        if done.status and "No packages found" not in done.err:  # those were all virtual
+            raise NodeError(f"`apt-cache show` failed: {done.message}")
+        for stanza in done.out.split("\n\n"):
+            fields = dict(re.findall(r"^(\w+(?:-Size)?)(?:-en)?: (.*)", stanza, re.MULTILINE))
+            if "Version" in fields:
+                yield {"Description": "", **fields}
 
 
 def fulfil(order: Order, sources: Sources) -> None:
@@ -40,7 +83,7 @@ def fulfil(order: Order, sources: Sources) -> None:
         flags += ["--allow-downgrades", "--allow-change-held-packages"]
     if entries("/var/lib/dpkg/updates"):  # an earlier run was cut short
         run("dpkg", "--configure", "-a", seconds=3600, env=_QUIET)
-    with _view(sources, order.driver) as (options, _):
+    with _view(sources, order) as (options, _):
         command = ["apt-get", *options, *flags, "install"]
         doomed = re.findall(r"^Remv ([^\s:]+)", _apt(*command, "--simulate", "--ignore-hold", *words), re.MULTILINE)
         if others := [name for name in doomed if not re.fullmatch(OF_INTEREST, name)]:
@@ -65,7 +108,7 @@ def _apt(*command: str, env: dict[str, str] | None = None) -> str:
 
 
 @contextlib.contextmanager
-def _view(sources: Sources, driver: str | None) -> Iterator[tuple[list[str], list[str]]]:
+def _view(sources: Sources, order: Order) -> Iterator[tuple[list[str], list[str]]]:
     """apt options for fresh lists of the node's sources and ours, all in a temporary directory."""
     with tempfile.TemporaryDirectory(prefix="allready-apt-", dir="/var/tmp") as work:
         os.chmod(work, 0o755)  # apt downloads as the user _apt
@@ -82,9 +125,11 @@ def _view(sources: Sources, driver: str | None) -> Iterator[tuple[list[str], lis
                 lines.append(f"deb [signed-by={_nvidia_key(sources, work)}] {sources.nvidia_url}/ /")
             except NodeError as error:
                 problems.append(str(error))
-        pin = f"Package: {_DRIVER_GLOBS}\nPin: version {driver}*\nPin-Priority: 1001\n\n" if driver else ""
+        # The first pin that fits a version decides.
+        pin = "".join(f"Package: {name}\nPin: version {version}\nPin-Priority: -1\n\n" for name, version in order.avoid)
+        pin += f"Package: {_DRIVER_GLOBS}\nPin: version {order.driver}*\nPin-Priority: 1001\n\n" if order.driver else ""
         # NVIDIA's repository also carries dkms and libraries, which must not replace the system's unasked.
-        modest = "" if driver else "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 99\n\n"
+        modest = "" if order.driver else "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 99\n\n"
         for name, text in (
             ("sources/zz-allready.list", "\n".join(lines)),
             ("preferences", pin + modest + read("/etc/apt/preferences")),

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from ..system import must, read, run
+from ..system import NodeError, must, read, run
 from .model import DRIVER_NAMES, OF_INTEREST, Order, Package, Sources, Supply, of_driver
 
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
@@ -43,6 +43,8 @@ def supply(sources: Sources) -> Supply:
             "%{name} %{epoch}:%{version}-%{release}",
         ]
         done = run(*dnf, *query, seconds=600, env=sources.environment())
+    if done.status:
+        raise NodeError(f"`dnf repoquery` failed: {done.message}")
     rows = [row for row in map(str.split, done.out.splitlines()) if len(row) == 2]
     problems = [line for line in done.err.splitlines() if line.startswith(("Error", "dnf"))]
     return Supply([Package(name, version) for name, version in rows if re.fullmatch(OF_INTEREST, name)], problems)

@@ -10,7 +10,10 @@ OF_INTEREST = (
     rf"{DRIVER_NAMES}|cuda-toolkit-\d+-\d+|dkms|epel-release|nvlsm|infiniband-diags|linux-(headers|image)-.*"
     r"|kernel-devel(-matched)?|python3\.\d+|python3-dnf-plugin-versionlock|nftables"
     r"|docker\.io|docker-(ce|cli|buildx)|podman|uidmap|catatonit|ibverbs-providers|libibverbs"
+    r"|gcc(-\d+)?|g\+\+|gcc-c\+\+|libc6-dev|python3(\.\d+)?-dev(el)?"
 )
+# From branch 620 it has a version of its own.
+FABRIC_MANAGER = "nvidia-fabricmanager-direct"
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Package:
     name: str
     version: str
     held: bool = False
+    stub: bool = False
+    """It holds nothing, and only brings in another branch's package."""
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Supply:
     packages: list[Package] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Repositories that could not be read."""
+    failed: bool = False
+    """Nothing could be: `packages` says nothing about what is on offer."""
 
 
 @dataclass
@@ -46,6 +53,8 @@ class Order:
     remove: list[str] = field(default_factory=list)
     driver: str | None = None
     """Every driver package that comes along must have this version."""
+    avoid: list[list[str]] = field(default_factory=list)
+    """Names and versions that must not come along."""
 
 
 def upstream(version: str) -> str:
@@ -54,4 +63,5 @@ def upstream(version: str) -> str:
 
 
 def of_driver(packages: list[Package], version: str | None) -> list[Package]:
-    return [p for p in packages if re.fullmatch(DRIVER_NAMES, p.name) and upstream(p.version) == version]
+    own = [p for p in packages if re.fullmatch(DRIVER_NAMES, p.name) and upstream(p.version) == version and not p.stub]
+    return own + [package for package in packages if own and package.name == FABRIC_MANAGER]

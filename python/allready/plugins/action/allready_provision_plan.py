@@ -13,6 +13,8 @@ class ActionModule(Step):
         supplies = {}
         for node in cluster.reached:
             if answer := play.result(node, "cluster_supply"):
-                supplies[node] = typed(answer.get("supply") or {"problems": [str(answer.get("msg"))]}, Supply)
+                supplies[node] = typed(
+                    answer.get("supply") or {"problems": [str(answer.get("msg"))], "failed": True}, Supply
+                )
         house = Wheelhouse(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
         return plan.make(cluster, supplies, house, play.request.network_only)

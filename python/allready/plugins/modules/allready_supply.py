@@ -15,7 +15,7 @@ def main() -> None:
     try:
         supply = manager.supply(Sources(**repositories["sources"]))
     except (NodeError, OSError) as error:
-        supply = Supply([], [str(error)])
+        supply = Supply([], [str(error)], failed=True)
     module.exit_json(changed=False, supply=asdict(supply))
 
 
