@@ -296,3 +296,27 @@ def test_nor_does_it_settle_the_cluster_on_an_old_torch():
     )
     with pytest.raises(Refusal, match="could not be asked for the newer Python: it broke"):
         planned(rocky, supply=Supply([], ["it broke"], failed=True))
+
+
+@pytest.mark.parametrize("library", ["libnvidia-fmdrv1", "libnvidia-fmdrv"])
+def test_from_620_the_fabric_manager_has_a_version_of_its_own(library):
+    manager = [Package("nvidia-fabricmanager-direct", "2.0.0.rel106-1"), Package(library, "620.70.06-1")]
+    supply = [
+        *NVIDIA_FOR_DEBIAN,
+        *manager,
+        *packages(a=("620-1", "nvidia-fabricmanager"), b=("595.58.03-1", "nvidia-fabricmanager")),
+    ]
+    order = planned(node("n1", gpus=replace(gpus(AMPERE), nvswitch=True)), supply=supply).nodes["n1"].driver.orders[0]
+    assert {name: version for name, version in order.install.items() if "fabric" in name or name == library} == {
+        package.name: package.version for package in manager
+    }
+    installed = [Package(name, version or "1", held=True) for name, version in order.install.items()]
+
+    def causes(active):
+        installation = Installation(installed, [Kernel(KERNEL, True, True)], fabric_manager_active=active)
+        running = node("n1", gpus=replace(gpus(AMPERE, driver="620.70.06"), nvswitch=True), installation=installation)
+        made = planned(running, supply=supply)
+        assert made.nodes["n1"].driver.orders == []
+        return [finding.cause for finding in verdict.outcome(cluster(running), made, ["n1"], False, "other 1").findings]
+
+    assert (causes(active=True), causes(active=False)) == ([], ["fabric-manager"])

@@ -4,10 +4,10 @@ import re
 
 from allready.check.observations import Torch
 from allready.cluster import Cluster
-from allready.diagnosis import node_rules
+from allready.diagnosis import gpu_rules, node_rules
 from allready.diagnosis.findings import Finding, Severity
 from allready.network import fabric
-from allready.stack import catalogue, supply
+from allready.stack import catalogue
 from allready.stack.machines import Driver
 
 _HARDWARE_XIDS = {48, 54, 64, 74, 79, 95, 136, 140, 143}
@@ -117,14 +117,7 @@ def hardware(cluster: Cluster, node: str) -> list[Finding]:
             fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
             about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
             add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
-    if survey.gpus.nvswitch and survey.gpus.loaded and survey.driver:
-        packaged = any("fabric" in package.name for package in survey.driver.packages)
-        matching = supply.fabric_manager(survey.driver.packages, survey.gpus.loaded)
-        if not survey.driver.fabric_manager_active or (packaged and not matching):
-            evidence = (
-                f"It has NVSwitches, and no fabric manager of the driver's version ({survey.gpus.loaded}) is running."
-            )
-            add("fabric-manager", "error", evidence, "allready provision")
+    found += gpu_rules.fabric_manager(cluster, node)
     others = [nic.name for nic in survey.interfaces if nic.up and nic.addresses and fabric.misleads_nccl(nic)]
     if cluster.cards(node) and others and "NCCL_SOCKET_IFNAME" not in survey.nccl_config:
         evidence = f"Left to itself, as under a hand-typed torchrun, NCCL may pick {', '.join(others)}."

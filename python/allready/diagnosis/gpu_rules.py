@@ -44,6 +44,23 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
     return []
 
 
+def fabric_manager(cluster: Cluster, node: str) -> list[Finding]:
+    """Without it, nvidia-smi works on a machine with NVSwitches, and CUDA does not."""
+    gpus, installation = cluster.surveys[node].gpus, cluster.surveys[node].driver
+    if not (gpus.nvswitch and gpus.loaded and installation and cluster.devices(node)):
+        return []
+    packaged = any("fabric" in package.name for package in installation.packages)
+    matching = supply.fabric_manager(installation.packages, gpus.loaded)
+    if installation.fabric_manager_active and (matching or not packaged):
+        return []
+    if matching:
+        evidence = "It has NVSwitches, and its fabric manager is installed but not running."
+        fix = "`allready provision` starts it. If it does not stay up, see there: journalctl -u nvidia-fabricmanager"
+    else:
+        evidence, fix = f"It has NVSwitches, and no fabric manager for driver {gpus.loaded}.", "allready provision"
+    return [Finding("fabric-manager", "error", [node], evidence, fix)]
+
+
 def unmatched_names(cluster: Cluster) -> list[Finding]:
     """Entries of allready_ignore_gpus that leave nothing out. A group's entry need fit only one of its nodes."""
     found = []

@@ -29,7 +29,6 @@ class DriverSteps:
     hold: str | None = None
     initramfs: list[str] = field(default_factory=list)
     services: list[str] = field(default_factory=list)
-    start_services: bool = False
 
 
 def wants_supply(node: GpuNode, cuda: str | None) -> bool:
@@ -44,7 +43,7 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
     known, setup = systems.distribution(node.survey.system), node.survey.setup
     if not known or not setup or node.settings.driver == "off":
         return None, []
-    steps, findings = DriverSteps(start_services=node.working and driver == node.installed), []
+    steps, findings = DriverSteps(), []
     kernels = [kernel.name for kernel in node.kernels()]
     if driver != node.installed:
         steps.orders = [Order({"epel-release": None})] if node.needs_epel() else []
@@ -73,7 +72,7 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
             steps.initramfs = list(known.initramfs) if known.initramfs[0] in setup.programs else []
             steps.files.append(Write(REBOOT_MARK, ""))
     steps.services = _services(node, steps)
-    return (None if steps == DriverSteps(start_services=steps.start_services) else steps), findings
+    return (None if steps == DriverSteps() else steps), findings
 
 
 def toolkit(node: GpuNode, cuda: str | None) -> tuple[Order | None, list[Finding]]:
@@ -155,8 +154,9 @@ def _services(node: GpuNode, steps: DriverSteps) -> list[str]:
         wanted.append(_PERSISTENCE)
     if node.survey.gpus.nvswitch and "fabric" in names:
         wanted.append(_FABRIC_MANAGER)
-    stopped = [] if node.installation.fabric_manager_active or not node.working else [_FABRIC_MANAGER]
-    return [name for name in wanted if f"{name}.service" not in node.installation.enabled_services or name in stopped]
+    enabled = node.installation.enabled_services
+    stopped = [_FABRIC_MANAGER] if node.working and not node.installation.fabric_manager_active else []
+    return [name for name in wanted if coming or name in stopped or f"{name}.service" not in enabled]
 
 
 def _lacks_module(node: GpuNode) -> bool:

@@ -42,10 +42,11 @@ def outcome(cluster: Cluster, plan: Plan, finished: list[str], dry: bool, contro
             evidence = f"Its driver is installed and waits for a reboot, which allready did not do: {why}."
             fix = "Reboot it when it suits you, or provision with -e allready_reboot=true."
             findings.append(Finding("reboot-pending", "warning", [node], evidence, fix))
-        elif not (dry and plan.nodes[node].driver) and not any(
-            node in f.nodes and f.cause == "driver-missing" for f in findings
-        ):
+        elif not (dry and plan.nodes[node].driver):
+            told = {finding.cause for finding in plan.findings if node in finding.nodes}
+            faults = gpu_rules.driver(cluster, node) + gpu_rules.fabric_manager(cluster, node)
+            faults = [] if "driver-missing" in told else [fault for fault in faults if fault.cause not in told]
             hands_off = cluster.settings[node].driver == "off"
-            findings += [replace(f, severity="warning") if hands_off else f for f in gpu_rules.driver(cluster, node)]
+            findings += [replace(fault, severity="warning") if hands_off else fault for fault in faults]
     summary = plan.summary + ([f"Waiting for a reboot: {', '.join(waiting)}."] if waiting else [])
     return Outcome(merged(findings), {"reboot": waiting}, summary)

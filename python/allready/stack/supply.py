@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from allready.node.packages.model import Package, upstream
+from allready.node.packages.model import FABRIC_MANAGER, Package, upstream
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver
 
@@ -30,6 +30,7 @@ _SETS = {
 # From here on, the proprietary names only lead to the open modules.
 _OPEN_ONLY_FROM = 615
 _FABRIC_MANAGER = r"nvidia-fabric-?manager(-\d+)?"
+_FABRIC_LIBRARY = r"libnvidia-fmdrv\d*"
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,13 @@ def stubs(packages: list[Package], version: str) -> list[Package]:
 
 
 def fabric_manager(packages: list[Package], version: str) -> dict[str, str]:
-    named = {name: full for name, full in at_version(packages, version).items() if re.fullmatch(_FABRIC_MANAGER, name)}
-    return dict(sorted(named.items())[:1])
+    """The one for this driver: at its very version, or from branch 620 any, beside a library at its version."""
+    matching = at_version(packages, version)
+    if names := sorted(name for name in matching if re.fullmatch(_FABRIC_MANAGER, name)):
+        return {names[0]: matching[names[0]]}
+    library = {name: full for name, full in matching.items() if re.fullmatch(_FABRIC_LIBRARY, name)}
+    managers = [package.version for package in packages if package.name == FABRIC_MANAGER]
+    return {FABRIC_MANAGER: max(managers, key=numbers), **library} if library and managers else {}
 
 
 def toolkit(versions: list[str], cuda: str) -> str | None:

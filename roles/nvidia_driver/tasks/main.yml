@@ -33,9 +33,24 @@
 # Not the systemd module, whose enable always reloads.
 - name: Enable the driver's services # noqa: command-instead-of-module
   ansible.builtin.command:
-    argv: >-
-      {{ ['systemctl', 'enable'] + nvidia_driver_steps.services
-         + (['--now'] if nvidia_driver_steps.start_services else [])
-         + ([] if nvidia_driver_reload else ['--no-reload']) }}
+    argv: "{{ ['systemctl', 'enable'] + nvidia_driver_steps.services + ([] if nvidia_driver_reload else ['--no-reload']) }}"
   when: nvidia_driver_steps.services | length > 0
   changed_when: true
+
+# This loads a new driver where nothing holds the GPUs. Elsewhere the services start at the reboot.
+- name: See whether the driver runs
+  ansible.builtin.command:
+    argv: [nvidia-smi, --list-gpus]
+  when: nvidia_driver_steps.services | length > 0
+  timeout: 120
+  register: nvidia_driver_trial
+  changed_when: false
+  failed_when: false
+
+# One that does not stay up is for the verdict to name.
+- name: Start the driver's services # noqa: command-instead-of-module
+  ansible.builtin.command:
+    argv: "{{ ['systemctl', 'start'] + nvidia_driver_steps.services }}"
+  when: nvidia_driver_trial.rc | default(1) == 0
+  changed_when: true
+  failed_when: false

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 
 from ..system import NodeError, must, read, run
-from .model import DRIVER_NAMES, OF_INTEREST, Order, Package, Sources, Supply, of_driver
+from .model import DRIVER_NAMES, FABRIC_MANAGER, OF_INTEREST, Order, Package, Sources, Supply, of_driver
 
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
 # Exact versions and locks hold a branch; with module_hotfixes, no module stream has to be switched as well.
@@ -69,7 +69,7 @@ def hold(version: str | None, dry: bool) -> list[str]:
     if loose and not dry:
         # The list is edited as the plugin would: its own command needs every repository to be reachable.
         current = {f"{package.name}-{package.version}.*" for package in of_driver(installed(), version)}
-        ours = rf"({DRIVER_NAMES})-\d+:\d{{3}}\..*"
+        ours = rf"({DRIVER_NAMES})-\d+:\d{{3}}\..*|{FABRIC_MANAGER}-\d+:.*"
         kept = [line for line in read(_LOCKS).splitlines() if not re.fullmatch(ours, line)]
         with open(_LOCKS, "w") as file:
             file.write("".join(f"{line}\n" for line in (*kept, *sorted(current))))
