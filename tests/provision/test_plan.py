@@ -320,3 +320,31 @@ def test_from_620_the_fabric_manager_has_a_version_of_its_own(library):
         return [finding.cause for finding in verdict.outcome(cluster(running), made, ["n1"], False, "other 1").findings]
 
     assert (causes(active=True), causes(active=False)) == ([], ["fabric-manager"])
+
+
+def on_580(*more, held=False, kernel=None, running=True, **facts):
+    installed = [replace(package, held=held) for package in ubuntu_archive("580.95.05")] + list(more)
+    installation = Installation(installed, [kernel or Kernel(KERNEL, True, True)], **facts)
+    return replace(ubuntu(), driver=installation, gpus=gpus(AMPERE, driver=running and "580.95.05"))
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_an_installation_that_was_cut_short_is_finished_before_any_reboot(running):
+    cut_short = on_580(held=True, running=running, unfinished=True, reboot_marked=True)
+    steps = planned(cut_short).nodes["n1"].driver
+    assert (steps.build_for, steps.initramfs[0]) == ([KERNEL], "update-initramfs")
+    assert verdict.waiting_for_reboot(cluster(cut_short), ["n1"]) == []
+
+
+def test_the_kernels_own_compiler_is_installed_with_the_driver():
+    hwe = replace(ubuntu(), driver=Installation(kernels=[Kernel(KERNEL, compiler="gcc-12")]))
+    supply = BASE + ubuntu_archive("580.95.05") + packages(a=("12.3.0-1", "gcc-12"))
+    assert "gcc-12" in planned(hwe, supply=supply).nodes["n1"].driver.orders[0].install
+
+
+def test_signed_modules_are_not_held_even_beside_dkms():
+    signed = Package("linux-modules-nvidia-580-open-generic-hwe-22.04", "6.8.0-90.91~22.04.1")
+    assert planned(on_580()).nodes["n1"].driver.hold == "580.95.05"
+    assert planned(on_580(signed)).nodes["n1"].driver.hold is None
+    (warning,) = [f for f in planned(on_580(signed, held=True)).findings if f.cause == "driver-held"]
+    assert "apt-mark unhold libnvidia-compute-580 " in warning.fix

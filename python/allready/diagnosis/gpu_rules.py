@@ -10,8 +10,10 @@ from allready.stack import supply
 def waits_for_reboot(cluster: Cluster, node: str) -> bool:
     survey = cluster.surveys[node]
     failure = survey.gpus.reading.failure
-    marked = survey.driver is not None and survey.driver.reboot_marked
-    return bool(cluster.devices(node)) and (failure == "mismatch" or (failure is not None and marked))
+    installation = survey.driver or Installation()
+    if not cluster.devices(node) or installation.unfinished:
+        return False
+    return failure == "mismatch" or (failure is not None and installation.reboot_marked)
 
 
 def driver(cluster: Cluster, node: str) -> list[Finding]:
@@ -27,6 +29,8 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
         return found("unsupported-hardware", evidence, "Set allready_device=cpu for it, or leave it out.", "warning")
     if not cluster.devices(node):
         return []
+    if reading.failure and (cluster.surveys[node].driver or Installation()).unfinished:
+        return found("driver-missing", "The installation of its driver was cut short.", "allready provision")
     if reading.failure == "mismatch":
         evidence = f"The loaded kernel module ({gpus.loaded}) and the driver's libraries differ: {reading.message}"
         return found("driver-mismatch", evidence, "Reboot it. `allready provision` holds the packages from then on.")

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, field
 
 from allready.diagnosis.findings import Finding
-from allready.node.gpu.installation import REBOOT_MARK
 from allready.node.packages.model import Order, of_driver
 from allready.provision import files, systems
 from allready.provision.files import Write
@@ -27,6 +26,8 @@ class DriverSteps:
     build_for: list[str] = field(default_factory=list)
     """The kernels that lack a module."""
     hold: str | None = None
+    for_next_boot: bool = False
+    """What is done takes effect at the next boot, and is taken up again if it is cut short."""
     initramfs: list[str] = field(default_factory=list)
     services: list[str] = field(default_factory=list)
 
@@ -53,7 +54,7 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
         repairs: dict[str, str | None] = {}
         if _lacks_module(node):
             steps.build_for = kernels
-            repairs.update(_headers(node))
+            repairs.update(_for_building(node))
         if _lacks_version_lock(node) and any(package.name == _VERSION_LOCK for package in node.available):
             repairs[_VERSION_LOCK] = None
         if _lacks_fabric_manager(node):
@@ -63,14 +64,16 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
                 evidence, fix = node.not_offered(f"fabric manager for driver {driver.version}", fix)
                 findings.append(Finding("fabric-manager", "error", [node.name], f"It has NVSwitches. {evidence}", fix))
         steps.orders = [Order(repairs, driver=driver.version)] if repairs else []
-    # Holding a driver with prebuilt modules would let a new kernel arrive without one.
     if driver != node.installed or node.packaged:
         loose = [package for package in of_driver(node.installation.packages, driver.version) if not package.held]
-        steps.hold = driver.version if loose or steps.orders else None
+        # Holding a driver with prebuilt modules would let a new kernel arrive without one.
+        if (loose or steps.orders) and not (driver == node.installed and _prebuilt(node)):
+            steps.hold = driver.version
         steps.files = files.outdated(files.for_driver(nvlink5=bool(node.survey.nvlink_nics)), setup)
-        if steps.build_for or (steps.files and not node.working):
-            steps.initramfs = list(known.initramfs) if known.initramfs[0] in setup.programs else []
-            steps.files.append(Write(REBOOT_MARK, ""))
+        steps.for_next_boot = bool(steps.build_for or (steps.files and not node.working)) or _boots_wrongly(node)
+        if steps.for_next_boot and known.initramfs[0] in setup.programs:
+            steps.initramfs = list(known.initramfs)
+    findings += _harmful_holds(node)
     steps.services = _services(node, steps)
     return (None if steps == DriverSteps() else steps), findings
 
@@ -93,7 +96,7 @@ def toolkit(node: GpuNode, cuda: str | None) -> tuple[Order | None, list[Finding
 def _driver_order(node: GpuNode, driver: Driver) -> Order:
     present = [package.name for package in node.installation.packages]
     offer = next(offer for offer in supply.offers(node.available, present) if offer.driver == driver)
-    order = Order({**offer.packages, **_headers(node), **_future_headers(node)}, driver=driver.version)
+    order = Order({**offer.packages, **_for_building(node), **_future_headers(node)}, driver=driver.version)
     order.avoid = [[stub.name, stub.version] for stub in supply.stubs(node.available, driver.version)]
     at_version = supply.at_version(node.available, driver.version)
     names = {package.name for package in node.available}
@@ -119,14 +122,15 @@ def _driver_order(node: GpuNode, driver: Driver) -> Order:
     return order
 
 
-def _headers(node: GpuNode) -> dict[str, str | None]:
-    """dnf can hold several versions of one name, so there the version is part of the name."""
-    found: dict[str, str | None] = {}
+def _for_building(node: GpuNode) -> dict[str, str | None]:
+    """Headers, and the kernel's own compiler: Ubuntu 22.04's newer kernels need a gcc that DKMS does not bring."""
+    absent = {package.name for package in node.available} - {package.name for package in node.installation.packages}
+    found: dict[str, str | None] = {k.compiler: None for k in node.kernels() if k.compiler and k.compiler in absent}
     for kernel in (kernel for kernel in node.kernels() if not kernel.headers):
         for name, version in node.headers_for(kernel.name).items():
             if name not in found:
                 found[name] = version
-            elif name == "kernel-devel":
+            elif name == "kernel-devel":  # dnf can hold several versions of one name
                 found[f"{name}-{version}"] = None
     return found
 
@@ -159,8 +163,33 @@ def _services(node: GpuNode, steps: DriverSteps) -> list[str]:
     return [name for name in wanted if coming or name in stopped or f"{name}.service" not in enabled]
 
 
+def _prebuilt(node: GpuNode) -> bool:
+    """Such as Ubuntu's signed modules, which may stand beside DKMS."""
+    name = rf"(linux-modules|kmod)-nvidia-{node.installed.branch if node.installed else 0}[.-].*"
+    return any(re.fullmatch(name, package.name) for package in node.installation.packages)
+
+
+def _harmful_holds(node: GpuNode) -> list[Finding]:
+    """Nothing records who placed a hold, so it is not ours to lift."""
+    packages = node.installation.packages
+    signed = of_driver(packages, node.installed.version) if node.installed and _prebuilt(node) else []
+    held = sorted({package.name for package in packages if package.held and (package.stub or package in signed)})
+    if not held or node.survey.system.id != "ubuntu":
+        return []
+    evidence = "Packages of its driver are held that should not be: a new kernel could arrive without a module."
+    return [Finding("driver-held", "warning", [node.name], evidence, f"There: sudo apt-mark unhold {' '.join(held)}")]
+
+
+def _boots_wrongly(node: GpuNode) -> bool:
+    """The initramfs was not rebuilt: a run was cut short, or nouveau has loaded in spite of its ban."""
+    nouveau = any(device.bound_to == "nouveau" for device in node.cluster.devices(node.name))
+    return node.installation.unfinished or (nouveau and not node.installation.reboot_marked)
+
+
 def _lacks_module(node: GpuNode) -> bool:
-    """A kernel arrived without its headers, so DKMS built nothing for it."""
+    """The build was cut short, or a kernel arrived without its headers, so that DKMS built nothing for it."""
+    if node.packaged and node.installation.unfinished:
+        return True
     if not node.packaged or node.working:
         return False
     built = {kernel.name for kernel in node.installation.kernels if kernel.module}

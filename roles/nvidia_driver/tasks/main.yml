@@ -1,4 +1,9 @@
 ---
+- name: Note that the driver is unfinished
+  allready_files:
+    files: [{path: /etc/allready/driver-unfinished, content: "", base64: false}]
+  when: nvidia_driver_steps.for_next_boot
+
 - name: Install the driver's packages
   allready_packages:
     repositories: "{{ nvidia_driver_repositories }}"
@@ -28,6 +33,12 @@
   ansible.builtin.command:
     argv: "{{ nvidia_driver_steps.initramfs }}"
   when: nvidia_driver_steps.initramfs | length > 0
+  changed_when: true
+
+- name: Note that the driver waits for a reboot
+  ansible.builtin.command:
+    argv: [mv, /etc/allready/driver-unfinished, /run/allready-reboot-needed]
+  when: nvidia_driver_steps.for_next_boot
   changed_when: true
 
 # Not the systemd module, whose enable always reloads.

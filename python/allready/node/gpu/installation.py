@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from dataclasses import dataclass, field
 
 from ..packages import apt, dnf
 from ..packages.model import Package
-from ..system import entries, run, which
+from ..system import entries, read, run, which
 
 REBOOT_MARK = "/run/allready-reboot-needed"
+UNFINISHED_MARK = "/etc/allready/driver-unfinished"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _SIGNING_KEYS = ("/var/lib/shim-signed/mok/MOK.der", "/var/lib/dkms/mok.pub")
 
@@ -21,6 +23,8 @@ class Kernel:
     headers: bool = False
     module: bool = False
     """An NVIDIA module has been built or installed for it."""
+    compiler: str | None = None
+    """The gcc that built it, which its modules need too, where that has a package of its own."""
 
 
 @dataclass
@@ -34,6 +38,8 @@ class Installation:
     key_enrolled: bool = False
     reboot_marked: bool = False
     """allready installed a driver, and the node has not restarted since."""
+    unfinished: bool = False
+    """allready began to, and did not get past the initramfs."""
     toolkits: list[str] = field(default_factory=list)
     enabled_services: list[str] = field(default_factory=list)
     fabric_manager_active: bool = False
@@ -51,6 +57,7 @@ def survey() -> Installation:
         signing_key=key,
         key_enrolled=bool(secure_boot and key and "already enrolled" in run("mokutil", "--test-key", key).out),
         reboot_marked=os.path.exists(REBOOT_MARK),
+        unfinished=os.path.exists(UNFINISHED_MARK),
         toolkits=[path.split("/")[3].removeprefix("cuda-") for path in toolkits],
         enabled_services=[name for name in entries("/etc/systemd/system/multi-user.target.wants") if "nvidia" in name],
         fabric_manager_active=run("systemctl", "is-active", "--quiet", "nvidia-fabricmanager").status == 0,
@@ -66,7 +73,10 @@ def _bootable() -> list[str]:
 def _kernel(name: str) -> Kernel:
     places = ("updates/dkms", "updates", "extra", "extra/*", "weak-updates", "kernel/nvidia*", "kernel/drivers/video")
     modules = [path for place in places for path in glob.glob(f"/lib/modules/{name}/{place}/nvidia*.ko*")]
-    return Kernel(name, os.path.exists(f"/lib/modules/{name}/build/Makefile"), bool(modules))
+    config = read(f"/boot/config-{name}") or read(f"/lib/modules/{name}/build/.config")
+    compiler = re.search(r'^CONFIG_CC_VERSION_TEXT="\S*?(gcc-\d+) ', config, re.MULTILINE)
+    headers = os.path.exists(f"/lib/modules/{name}/build/Makefile")
+    return Kernel(name, headers, bool(modules), compiler[1] if compiler else None)
 
 
 def _secure_boot() -> bool:
