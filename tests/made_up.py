@@ -43,7 +43,12 @@ def survey(name, *nics, routes=(), **more):
         "ephemeral_ports": (32768, 60999),
         "gpus": Gpus(),
         "environment": Environment("/opt/env", "/opt/env/bin/python", "2.13.0+cpu"),
-        "setup": Setup({"3.11": "/usr/bin/python3.11"}, programs=["nft", "update-initramfs"], ssh_ports=[22]),
+        "setup": Setup(
+            {"3.11": "/usr/bin/python3.11"},
+            programs=["nft", "update-initramfs", "gcc", "g++"],
+            ssh_ports=[22],
+            headers=["c", "3.11"],
+        ),
     }
     return Survey(**{**facts, **more})
 

@@ -105,6 +105,7 @@ def test_own_names_on_another_nic_or_family():
         ({"gpus": gpus("20b2", "20b2", driver="580.95.05")}, CUDA, "gpu-count"),
         ({}, replace(CUDA, p2p_error="no answer within 45 s"), "p2p-blocked"),
         ({}, replace(CUDA, nccl="2.29.3"), "version-skew"),
+        ({}, replace(CUDA, triton_error="CalledProcessError", compiler_error="no Python.h"), "build-tools-missing"),
         ({"gpus": gpus("20b2", failure="mismatch")}, CUDA, "driver-mismatch"),
         ({"gpus": gpus("20b2", failure="hang")}, CUDA, "gpu-fault"),
         ({"gpus": replace(A100, nvswitch=True), "driver": Installation()}, CUDA, "fabric-manager"),

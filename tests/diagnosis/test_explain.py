@@ -96,6 +96,8 @@ def test_the_model_labelled_logs():
             "peer-lost",
         ),
         ("TimeoutError: Operation timed out after 3000 ms", "user-exception"),
+        ("RuntimeError: Failed to find C compiler. Please specify via CC environment variable.", "build-tools-missing"),
+        ("/tmp/tmpa/cuda_utils.c:7:10: fatal error: Python.h: No such file or directory", "build-tools-missing"),
         (RESET, "peer-lost"),
     ],
 )

@@ -17,7 +17,7 @@ def imported(path, **options):
 
 @pytest.mark.parametrize("path", NODE_FILES, ids=lambda path: path.name)
 def test_node_code_is_python_3_9_with_the_standard_library(path):
-    allowed = sys.stdlib_module_names | ({"torch", "allreduce"} if "workers" in path.parts else set())
+    allowed = sys.stdlib_module_names | ({"torch", "triton", "allreduce"} if "workers" in path.parts else set())
     assert {name.partition(".")[0] for name in imported(path, feature_version=(3, 9))} <= allowed
 
 

@@ -112,7 +112,7 @@ def test_el9_gets_a_newer_python_and_epel():
     supply = packages(
         a=("3:580.95.05-1.el9", "kmod-nvidia-open-dkms nvidia-driver-cuda"),
         b=("0:5.14.0-503.el9", "kernel-devel"),
-        c=("0:1-1", "epel-release python3.11 python3.12"),
+        c=("0:1-1", "epel-release python3.11 python3.12 python3.12-devel gcc gcc-c++"),
     )
     kernel = "5.14.0-503.el9.x86_64"
     rocky = node(
@@ -123,7 +123,8 @@ def test_el9_gets_a_newer_python_and_epel():
         setup=Setup({"3.9": "/usr/bin/python3.9"}, programs=["nft"]),
     )
     own = planned(rocky, supply=supply).nodes["n1"]
-    assert (own.packages.install, own.environment.python) == ({"python3.12": None}, "/usr/bin/python3.12")
+    assert set(own.packages.install) == {"python3.12", "python3.12-devel", "gcc", "gcc-c++"}
+    assert own.environment.python == "/usr/bin/python3.12"
     assert [list(order.install) for order in own.driver.orders] == [
         ["epel-release"],
         ["kmod-nvidia-open-dkms", "nvidia-driver-cuda", "kernel-devel", "dkms"],
@@ -348,3 +349,15 @@ def test_signed_modules_are_not_held_even_beside_dkms():
     assert planned(on_580(signed)).nodes["n1"].driver.hold is None
     (warning,) = [f for f in planned(on_580(signed, held=True)).findings if f.cause == "driver-held"]
     assert "apt-mark unhold libnvidia-compute-580 " in warning.fix
+
+
+def test_gpu_nodes_get_what_triton_compiles_with():
+    bare = Setup({"3.11": "/usr/bin/python3.11"}, programs=["nft"])
+    nodes = [node("n1", gpus=gpus(AMPERE, driver="580.95.05"), setup=bare), survey("n2", setup=bare)]
+    made = planned(*nodes, supply=packages(a=("1", "gcc g++ libc6-dev python3.11-dev")), toolkit=False)
+    assert (set(made.nodes["n1"].packages.install), made.nodes["n2"].packages) == (
+        {"gcc", "g++", "libc6-dev", "python3.11-dev"},
+        None,
+    )
+    offline = planned(*nodes, supply=[], toolkit=False)
+    assert ("build-tools-missing", ["n1"]) in [(finding.cause, finding.nodes) for finding in offline.findings]

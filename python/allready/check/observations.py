@@ -55,6 +55,8 @@ class Torch:
     gpus: list[GpuTrial] = field(default_factory=list)
     p2p_error: str | None = None
     no_p2p_error: str | None = None
+    triton_error: str | None = None
+    compiler_error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from allready.check.observations import Torch
 from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules, node_rules
 from allready.diagnosis.findings import Finding, Severity
+from allready.jobs.runtime import IMAGE_FIX
 from allready.network import fabric
 from allready.stack import catalogue
 from allready.stack.machines import Driver
@@ -90,6 +91,23 @@ def compute(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
         fix = f"For NCCL's account: allready bench --hosts {node} --env NCCL_DEBUG=INFO, then: allready logs JOB"
         return error("gpu-fault", evidence, fix)
     return []
+
+
+def build_tools(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
+    if not torch.triton_error:
+        return []
+    if not torch.compiler_error:
+        evidence = f"A Triton kernel fails, though a C compiler works, so torch.compile will too: {torch.triton_error}"
+        fix = "See that `ldconfig -p` lists libcuda.so.1 there, and that this Triton supports the GPU."
+        return [Finding("build-tools-missing", "warning", [node], evidence, fix)]
+    # From 2.13, torch sends some plain operations to Triton too.
+    always = catalogue.numbers(torch.version or "")[:2] >= (2, 13)
+    victim = "ordinary models fail at their first call" if always else "torch.compile fails"
+    fix = "Run `allready provision`, or install gcc, g++ and this Python's headers (python3-dev) there."
+    if cluster.shared.runtime != "native":
+        fix = IMAGE_FIX.format("gcc, g++ and Python's headers")
+    evidence = f"Triton cannot compile there, so {victim}: {torch.compiler_error}."
+    return [Finding("build-tools-missing", "error" if always else "warning", [node], evidence, fix)]
 
 
 def hardware(cluster: Cluster, node: str) -> list[Finding]:

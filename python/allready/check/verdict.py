@@ -68,6 +68,7 @@ def _torch_and_gpus(cluster: Cluster, observed: dict[str, Observed]) -> list[Fin
         own = gpu_rules.driver(cluster, node) + torch_rules.hardware(cluster, node)
         if node in imported and not any(finding.severity == "error" for finding in own):
             own += torch_rules.compute(cluster, node, imported[node])
+            own += torch_rules.build_tools(cluster, node, imported[node])
         busy = runtime.busy_gpus(cluster, node, len(cluster.cards(node)))
         findings += own + [replace(finding, severity="warning") for finding in busy]
     return findings

@@ -8,6 +8,10 @@ from allready.node.gpu.smi import Card
 from allready.stack.catalogue import numbers
 
 OLDEST_TORCH = (2, 4)
+IMAGE_FIX = (
+    "Use an image, or an allready_image_base, that has {}. allready adds them to the image that it builds, where the "
+    "first node can reach the base's repository, or allready_proxy can."
+)
 
 
 def obstacles(cluster: Cluster) -> list[Finding]:

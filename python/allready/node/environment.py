@@ -39,13 +39,16 @@ class Environment:
     cuda: str | None = None
     id: str | None = None
     """Set where allready built it, it was checked, and no file has changed since."""
+    interpreter: str | None = None
+    """The program behind `python`."""
 
 
 def inspect(path: str, verify: bool) -> Environment:
     real = os.path.realpath(os.path.expanduser(path))
     found = Environment(real)
-    if os.access(f"{real}/bin/python", os.X_OK):
-        found.python = f"{real}/bin/python"
+    # A system's own prefix may have only the second name.
+    found.python = next((p for p in (f"{real}/bin/python", f"{real}/bin/python3") if os.access(p, os.X_OK)), None)
+    found.interpreter = found.python and os.path.realpath(found.python)
     sources = glob.glob(f"{glob.escape(real)}/lib/python3*/site-packages/torch/version.py")
     if "include-system-site-packages = false" not in read(f"{real}/pyvenv.cfg"):
         # Outside a plain venv, as with conda, a copy in ~/.local comes first.

@@ -57,6 +57,8 @@ class Setup:
     ceilings: limits.Ceilings = field(default_factory=limits.Ceilings)
     containers_running: bool = False
     accounts: Accounts = field(default_factory=Accounts)
+    headers: list[str] = field(default_factory=list)
+    """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
@@ -151,10 +153,12 @@ def survey(
     if found.gpus.devices and (provisioning or found.gpus.reading.failure or found.gpus.nvswitch):
         found.driver = installation.survey()
     if provisioning:
+        pythons = _pythons()
         found.setup = Setup(
-            pythons=_pythons(),
+            pythons=pythons,
+            headers=_headers(pythons),
             files=_own_files(),
-            programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut") if which(name)],
+            programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
             ssh_ports=reconcile.ssh_ports(),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
@@ -205,6 +209,12 @@ def _pythons() -> dict[str, str]:
         if match and shared and re.fullmatch(r"Python [\d.]+\s*", run(path, "-V", seconds=10).out):
             found[match[1]] = path
     return found or {"{}.{}".format(*sys.version_info): sys.executable}
+
+
+def _headers(pythons: dict[str, str]) -> list[str]:
+    prefixes = {version: os.path.realpath(path).rpartition("/bin/")[0] for version, path in pythons.items()}
+    files = {version: f"{prefix}/include/python{version}/Python.h" for version, prefix in prefixes.items()}
+    return [name for name, path in {"c": "/usr/include/stdio.h", **files}.items() if os.path.exists(path)]
 
 
 def _fqdn(hostname: str) -> str | None:

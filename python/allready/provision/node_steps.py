@@ -53,9 +53,10 @@ class NodePlan:
     engine: EngineSteps | None = None
     accounts: list[Account] = field(default_factory=list)
 
-    def install(self, package: str) -> None:
-        self.packages = self.packages or Order()
-        self.packages.install[package] = None
+    def install(self, *packages: str) -> None:
+        for package in packages:
+            self.packages = self.packages or Order()
+            self.packages.install[package] = None
 
 
 def repositories(node: GpuNode) -> Repositories | None:

@@ -9,7 +9,7 @@ from allready.errors import Refusal
 from allready.network import fabric, nccl, peers
 from allready.node.containers import Engine
 from allready.node.packages.model import Supply
-from allready.provision import accounts, driver_steps, environments, images, node_steps
+from allready.provision import accounts, build_tools, driver_steps, environments, images, node_steps
 from allready.provision.environments import Environments
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import ImageStep, Recipe
@@ -81,6 +81,13 @@ def make(cluster: Cluster, supplies: dict[str, Supply], house: Wheelhouse, netwo
             _add_node(plan, node, driver, solution.build, state, network[name])
     for name, steps in plan.nodes.items():
         steps.accounts = members[name]
+        if solution.build.cuda:
+            python = (
+                builder.targets(solution.build)[name].python if builder else build_tools.present_python(nodes[name])
+            )
+            tools, findings = build_tools.plan(nodes[name], python)
+            steps.install(*tools)
+            plan.findings += findings
     _add_torch(plan, cluster, builder, solution.build, stack, own_image)
     plan.summary += _network_summary(cluster, links, state, plan)
     return plan
@@ -145,6 +152,7 @@ def _inquiries(
     found = {}
     for node in (nodes[name] for name in cluster.reached if nodes[name].supply is None):
         wanted = _python_too_old(node, torch, variant) or node_steps.wants_supply(node) or images.wants_supply(node)
+        wanted |= cuda is not None and build_tools.wants_supply(node)
         if (wanted or driver_steps.wants_supply(node, cuda)) and (where := node_steps.repositories(node)):
             found[node.name] = where
     return found

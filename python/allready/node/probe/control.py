@@ -19,7 +19,7 @@ def listen(archive: str, brief: dict[str, Any]) -> dict[str, Any]:
     directory = tempfile.mkdtemp(prefix="allready-probe-", dir=runtime if os.access(runtime, os.W_OK) else None)
     try:
         write_json(f"{directory}/brief.json", brief)
-        units.unpack(archive, directory, "workers/torch_facts.py")
+        units.unpack(archive, directory, "workers/torch_facts.py", "workers/triton_trial.py")
         if brief["container"]:
             containers.ensure_image(containers.Container(**brief["container"]))
         units.start(os.path.basename(directory), "probe", directory)

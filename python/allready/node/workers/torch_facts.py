@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
+import tempfile
 from typing import Any
 
 
@@ -28,7 +33,40 @@ def facts() -> dict[str, Any]:
         except Exception as error:
             gpu["error"] = str(error).partition("\n")[0][:300]
         found["gpus"].append(gpu)
+    # Triton has no kernels for older cards, and torch does not ask it for any.
+    recent = [
+        n for n, gpu in enumerate(found["gpus"]) if "error" not in gpu and torch.cuda.get_device_capability(n)[0] > 6
+    ]
+    if recent and importlib.util.find_spec("triton"):
+        torch.cuda.set_device(max(recent, key=torch.cuda.get_device_capability))
+        found["triton_error"] = triton_error("cuda")
+        found["compiler_error"] = compiler_error() if found["triton_error"] else None
     return found
+
+
+def triton_error(device: str) -> str | None:
+    # With a cache of its own: the user's could hide the fault, and a check leaves nothing behind.
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(os.path.abspath(__file__))) as cache:
+        os.environ["TRITON_CACHE_DIR"] = cache
+        try:
+            importlib.import_module("triton_trial").run(device)
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"[:400]
+    return None
+
+
+def compiler_error() -> str | None:
+    """Why a module for this Python cannot be compiled, in the way that Triton goes about it."""
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    if not compiler:
+        return "there is no C compiler"
+    command = [compiler, "-xc", "-fsyntax-only", f"-I{sysconfig.get_paths('posix_prefix')['include']}", "-"]
+    try:
+        done = subprocess.run(command, input="#include <Python.h>", capture_output=True, text=True)
+    except OSError as error:
+        return f"{compiler}: {error.strerror}"
+    complaints = [line.partition("error: ")[2] for line in done.stderr.splitlines() if "error: " in line]
+    return next(iter(complaints), f"{compiler} failed") if done.returncode else None
 
 
 def transfer() -> dict[str, Any]:
