@@ -118,7 +118,9 @@ class Settings:
         "NVIDIA's repositories, or a mirror of them",
         per_node=True,
     )
-    proxy: str | None = variable(None, _URL, "a proxy for a node's system packages", unset="none", per_node=True)
+    proxy: str | None = variable(
+        None, _URL, "a proxy for a node's system packages, and for the image's", unset="none", per_node=True
+    )
     toolkit: bool = variable(True, values.flag, "install the CUDA toolkit (nvcc) that matches torch", per_node=True)
     reboot: bool = variable(False, values.flag, "reboot idle nodes that wait for it, one at a time", per_node=True)
     timeout: int = variable(60, values.whole(1, 86400), "seconds that a benchmark waits for a silent rank")

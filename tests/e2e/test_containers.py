@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from allready.lab import control, host, image
@@ -25,8 +27,10 @@ def site(request, boot):
                 ["tar", "-C", str(image.location()), "-cf", str(lab.disk(lab.node("n1")) / "home/base.tar"), "."]
             )
         ).succeeded()
+        if engine == "podman":  # its base can reach a repository, and Docker's is offline
+            site.on("n1", "tar -rf /home/base.tar -C / ./etc/apt/sources.list.d/lab.list")
+            control.ask(lab, "packages", "gcc", "g++", "libc6-dev", "python3.11-dev", "ibverbs-providers")
         site.on("n1", f"{engine} import /home/base.tar {BASE}")
-        control.ask(lab, "packages", *PACKAGES[engine])
         site.allready("provision").succeeded()
         yield site
 
@@ -39,6 +43,11 @@ def test_every_node_has_the_same_image_and_keeps_it(site):
     assert len(set(site.everywhere(f"{site.engine} image inspect -f '{{{{.Id}}}}' localhost/allready:current"))) == 1
     assert site.allready("provision").succeeded().json["changed"] == {}
     assert site.allready("check").succeeded().findings == []
+
+
+def test_the_image_gets_compilers_and_rdma_libraries_where_they_can_be_had(site):
+    record = json.loads(site.on("n2", f"cat /opt/allready/images/{site.engine}.json"))
+    assert record["lacks"] == ([] if site.engine == "podman" else ["compiler", "verbs"])
 
 
 def test_the_benchmark_and_ddp_run_inside(site):

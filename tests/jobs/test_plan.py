@@ -88,3 +88,32 @@ def test_containers_get_gpus_by_cdi_where_the_engine_can():
         return jobs(cluster(node, runtime="docker"))["n1"].container["gpu_options"]
 
     assert (options(cdi=True), options()) == (["--device=nvidia.com/gpu=all"], ["--gpus=all", "--device=/dev/nvidia0"])
+
+
+IB = [Port("mlx5_0", 1, True, False, 400_000)]
+
+
+@pytest.mark.parametrize(
+    ("second", "settings", "probed", "env", "said"),
+    [
+        ({}, {}, {}, {}, None),
+        ({"verbs": False}, {"rdma": "off"}, {}, {}, None),
+        ({"verbs": False}, {}, {}, {}, "not libibverbs"),
+        ({"engine": Engine("28", image="i")}, {"runtime": "docker"}, {"n2": False}, {}, "not libibverbs"),
+        ({"engine": Engine("28", image="i", lacks=["verbs"])}, {"runtime": "docker"}, {}, {}, "not libibverbs"),
+        ({"rdma": []}, {}, {}, {}, "no RDMA port"),
+        ({"rdma": [replace(IB[0], active=False)]}, {}, {}, {}, "mlx5_0 is down"),
+        ({"rdma": [replace(IB[0], ethernet=True, gid_index=3)]}, {}, {}, {}, "others RoCE"),
+        ({"nccl_config": "NCCL_IB_DISABLE=1"}, {}, {}, {}, "in /etc/nccl.conf"),
+        ({"nccl_config": "NCCL_IB_DISABLE=1"}, {}, {}, {"NCCL_IB_DISABLE": "0"}, None),
+        ({}, {}, {}, {"NCCL_NET": "Socket"}, "in the job's variables"),
+    ],
+)
+def test_a_launch_warns_whenever_rdma_is_there_but_will_not_be_used(second, settings, probed, env, said):
+    facts = {"gpus": gpus("2330", driver="580.95.05"), "rdma": IB, "verbs": True}
+    facts["engine"] = Engine("28", image="i") if "runtime" in settings else None
+    seen = cluster(survey("n1", **facts), survey("n2", **{**facts, **second}), **settings)
+    findings = plan.place(seen, Request(script="x.py", job_env=env), probed).findings
+    assert [(f.cause, f.severity, said in f.evidence) for f in findings] == [("rdma-config", "warning", True)] * bool(
+        said
+    )

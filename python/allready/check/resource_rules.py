@@ -3,7 +3,6 @@
 from allready.check.observations import Resources
 from allready.cluster import Cluster
 from allready.diagnosis.findings import Finding, Severity
-from allready.network import nccl
 
 MIB, GIB = 2**20, 2**30
 _RAISE = "Run `allready provision`. If it stays, look for a lower limit in /etc/systemd/system/user@*.service.d there."
@@ -43,35 +42,4 @@ def limits(cluster: Cluster, node: str, seen: Resources, rdma: bool) -> list[Fin
     below(
         room, 16 * MIB, GIB, "disk-full", evidence, "Free some space there, or point XDG_STATE_HOME at a larger disk."
     )
-    return found
-
-
-def rdma(cluster: Cluster, seen: dict[str, Resources]) -> list[Finding]:
-    nodes = cluster.reached
-    if nccl.rdma_ports(cluster, nodes):
-        evidence = "It has RDMA ports but not libibverbs, so NCCL falls back to sockets."
-        native = cluster.shared.runtime == "native"
-        lacking = [node for node in nodes if node in seen and not seen[node].verbs]
-        fix = "allready provision" if native else "Use an image, or an allready_image_base, that has ibverbs-providers."
-        severity: Severity = "error" if len(nodes) > 1 and any(map(cluster.cards, lacking)) else "warning"
-        return [Finding("rdma-config", severity, lacking, evidence, fix)] if lacking else []
-    ready = [node for node in nodes if nccl.rdma_ports(cluster, [node])]
-    found = []
-    for node in (node for node in nodes if node not in ready):
-        own = nccl.candidates(cluster, node)
-        if no_gid := [port for port in own if port.active]:
-            evidence, fix = (
-                f"{no_gid[0].device} has no RoCE v2 GID",
-                "Give its NIC an IP address; `show_gids` lists the entries.",
-            )
-        elif own and (ready or any(not port.ethernet for port in own)):
-            evidence, fix = (
-                f"{own[0].device} is down",
-                "See `ibstat`: check the cable, and that a subnet manager (opensm) runs.",
-            )
-        elif ready:
-            evidence, fix = "It has no RDMA port while other nodes do", "Leave it out of jobs that need the speed."
-        else:
-            continue
-        found.append(Finding("rdma-config", "warning", [node], f"{evidence}, so jobs with it use sockets.", fix))
     return found

@@ -8,7 +8,7 @@ from allready.check.path_rules import PathRules
 from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules
 from allready.diagnosis.findings import Finding, Outcome, merged
-from allready.jobs import runtime
+from allready.jobs import rdma_rules, runtime
 from allready.network import nccl
 from allready.network.fabric import Link
 
@@ -19,6 +19,10 @@ class Probing:
     observed: dict[str, Observed]
     findings: list[Finding] = field(default_factory=list)
     """About nodes that have no link, or whose probe failed."""
+
+    @property
+    def verbs(self) -> dict[str, bool]:
+        return {node: own.resources.verbs for node, own in self.observed.items()}
 
 
 def before_a_job(cluster: Cluster, probing: Probing) -> Outcome:
@@ -39,9 +43,7 @@ def outcome(cluster: Cluster, probing: Probing, network_only: bool) -> Outcome:
     has_rdma = bool(nccl.rdma_ports(cluster, cluster.reached))
     for node, own in observed.items():
         findings += resource_rules.limits(cluster, node, own.resources, has_rdma)
-    findings += resource_rules.rdma(
-        cluster, {node: own.resources for node, own in observed.items()}
-    ) + name_rules.names(cluster, probing.links, observed)
+    findings += rdma_rules.unused(cluster, probing.verbs, {}) + name_rules.names(cluster, probing.links, observed)
     findings += name_rules.clocks(observed) + name_rules.ports(cluster)
 
     unchecked = _unchecked(cluster, observed, network_only)

@@ -3,14 +3,14 @@
 import random
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allready.cluster import Cluster
 from allready.codec import plain
 from allready.diagnosis import gpu_rules
 from allready.diagnosis.findings import Finding, merged
 from allready.errors import Refusal
-from allready.jobs import runtime
+from allready.jobs import rdma_rules, runtime
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.jobs.records import PORT_PLACEHOLDER, Job
@@ -44,8 +44,8 @@ def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
-def place(cluster: Cluster, request: Request) -> Placement:
-    """Refuses where the surveys alone show that the job cannot run."""
+def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = None) -> Placement:
+    """Refuses where the surveys alone show that the job cannot run. `verbs` is what the probes saw, if they ran."""
     if cluster.down:
         raise Refusal(*cluster.down)
     links, findings = fabric.choose(cluster)
@@ -71,6 +71,9 @@ def place(cluster: Cluster, request: Request) -> Placement:
         ranks[node] = list(range(first, first + count))
     if any(finding.severity == "error" for finding in findings):
         raise Refusal(*merged(findings))
+    if len(cluster.selected) > 1 and any(map(cluster.cards, cluster.selected)):
+        slower = rdma_rules.unused(cluster, verbs or {}, request.job_env or {})
+        findings += [replace(finding, severity="warning") for finding in slower]
     return Placement(links, ranks, merged(findings))
 
 

@@ -40,6 +40,8 @@ class Engine:
     """Equal for the same image, even between engines that compute ids differently."""
     recipe: str | None = None
     """What allready made the image from."""
+    lacks: list[str] = field(default_factory=list)
+    """What it then found missing in it: `compiler`, `verbs`."""
     running: int = 0
     described: bool = False
     """NVIDIA's devices have a CDI description, and it names the loaded driver."""
@@ -66,6 +68,7 @@ def inspect(engine: str, reference: str | None, user: str) -> Engine:
     record = system.read_json(f"{IMAGES}/{engine}.json")
     if reference and record.get("recipe") != f"image {reference}":
         record = {}
+    found.lacks = record.get("lacks", [])
     if engine == "podman":
         found.cdi = described
         # Each user has a store of their own, which is filled from root's archive at first use.

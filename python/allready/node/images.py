@@ -12,23 +12,36 @@ from typing import Any
 
 from . import containers, environment
 from .containers import CURRENT_TAG, IMAGES
+from .packages.model import Sources
 from .system import NodeError, must, read, read_json, run, write, write_json
 
 _DAEMON_SETTINGS = "/etc/docker/daemon.json"
 _HOURS = 6 * 3600
+# Run inside the image: prints what a GPU job would miss there.
+_LACKS = """
+import glob, os, shutil, sysconfig
+header = sysconfig.get_paths("posix_prefix")["include"] + "/Python.h"
+if not ((shutil.which("gcc") or shutil.which("clang")) and os.path.exists(header)):
+    print("compiler")
+if not glob.glob("/usr/lib*/libibverbs/*.so") + glob.glob("/usr/lib/*/libibverbs/*.so"):
+    print("verbs")
+"""
 
 
-def make(engine: str, recipe: dict[str, Any], inbox: str) -> None:
-    """Build or pull what `recipe` describes, and make it the current image."""
+def make(engine: str, recipe: dict[str, Any], inbox: str) -> list[str]:
+    """Build or pull what `recipe` describes, and make it the current image. Returns what it lacks."""
     os.umask(0o022)
     os.makedirs(IMAGES, exist_ok=True)
     for name in filter(None, (recipe["pull"], recipe["base"])):
         if containers.identify(engine, name)[0] is None:
             must(engine, "pull", "--quiet", name, seconds=_HOURS)
     made = recipe["pull"] or _build(engine, recipe, inbox)
-    adopt(engine, made, recipe["id"])
+    options = ["--rm", "--network=none", "--entrypoint=", *(["--cgroups=disabled"] if engine == "podman" else [])]
+    lacks = run(engine, "run", *options, made, "python3", "-c", _LACKS, seconds=600).out.split()
+    adopt(engine, made, {"recipe": recipe["id"], "lacks": lacks})
     if not recipe["pull"]:
         run(engine, "rmi", made)  # only the working tag
+    return lacks
 
 
 def export(engine: str) -> dict[str, Any]:
@@ -57,15 +70,16 @@ def receive(engine: str, source: dict[str, Any], inbox: str) -> None:
     must(engine, "load", "--quiet", "--input", path, seconds=_HOURS)
     if containers.identify(engine, CURRENT_TAG)[1] != source["layers"]:
         raise NodeError(f"After loading, {CURRENT_TAG} is not the image that the other nodes have ({source['id']}).")
-    adopt(engine, CURRENT_TAG, source["recipe"], previous)
+    adopt(engine, CURRENT_TAG, source, previous)
     tidy(engine)
 
 
-def adopt(engine: str, image: str, recipe: str, previous: str | None = None) -> None:
+def adopt(engine: str, image: str, source: dict[str, Any], previous: str | None = None) -> None:
     previous = previous or containers.identify(engine, CURRENT_TAG)[0]
     must(engine, "tag", image, CURRENT_TAG)
     identity, layers = containers.identify(engine, CURRENT_TAG)
-    write_json(f"{IMAGES}/{engine}.json", {"format": 1, "id": identity, "layers": layers, "recipe": recipe}, 0o644)
+    record = {"format": 1, "id": identity, "layers": layers, "recipe": source["recipe"]}
+    write_json(f"{IMAGES}/{engine}.json", {**record, "lacks": source.get("lacks", [])}, 0o644)
     unnamed = previous and run(engine, "image", "inspect", "--format", "{{len .RepoTags}}", previous).out.strip() == "0"
     if previous and previous != identity and unnamed:
         run(engine, "rmi", previous)  # refused, rightly, while a job runs on it
@@ -113,25 +127,14 @@ def _build(engine: str, recipe: dict[str, Any], inbox: str) -> str:
                 environment.accept(environment.Wheel(**wheel), inbox, f"{context}/wheels")
             write(f"{context}/{recipe['file']}", recipe["text"].encode(), 0o644)
         tag = f"localhost/allready:building-{os.getpid()}"
-        # Ours needs no network. The user's gets the host's, since a bridge may have no way out.
-        network = "--network=host" if recipe["context"] or engine == "podman" else "--network=none"
-        options = (
-            ["--isolation=chroot", "--layers=false", "--pull-never"] if engine == "podman" and recipe["base"] else []
-        )
-        options = options or (["--isolation=chroot"] if engine == "podman" else [])
-        done = run(
-            engine,
-            "build",
-            "--force-rm",
-            network,
-            *options,
-            "-t",
-            tag,
-            "-f",
-            f"{context}/{recipe['file']}",
-            context,
-            seconds=_HOURS,
-        )
+        # The host's network, since a bridge may have no way out.
+        options = ["--force-rm", "--network=host", "-t", tag, "-f", f"{context}/{recipe['file']}"]
+        options += ["--isolation=chroot"] if engine == "podman" else []
+        options += ["--layers=false", "--pull-never"] if engine == "podman" and recipe["base"] else []
+        # By name only: a proxy's URL can hold a password.
+        proxies = Sources(proxy=recipe["proxy"]).environment()
+        options += [f"--build-arg={name}" for name in proxies]
+        done = run(engine, "build", *options, context, seconds=_HOURS, env=proxies)
     if engine == "docker":
         run(engine, "image", "prune", "--force", "--filter=label=allready.stage=build")
     if done.status:

@@ -11,6 +11,8 @@ from allready.diagnosis import catalogue
 from allready.diagnosis.findings import Finding
 from allready.errors import InputError
 from allready.jobs import project
+from allready.jobs.runtime import IMAGE_FIX
+from allready.network import nccl
 from allready.node import bytecode, environment
 from allready.node.containers import Engine
 from allready.node.environment import Wheel
@@ -43,6 +45,7 @@ class Recipe:
     wheels: list[Wheel] = field(default_factory=list)
     context: str | None = None
     """The user's build directory, on the controller."""
+    proxy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,9 +128,22 @@ def from_wheels(cluster: Cluster, python: str, lock: Lock) -> Recipe:
     base = cluster.shared.image_base or f"docker.io/library/python:{python}-slim"
     template = jinja2.Template(Path(__file__).with_name("Dockerfile.j2").read_text(), keep_trailing_newline=True)
     text = template.render(base=base, python=python, env=environment.CURRENT, never_imported=bytecode.NEVER_IMPORTED)
-    return Recipe(
-        f"wheels {lock.identity(text)}", base=base, text=text, wheels=[*lock.wheels, *filter(None, [lock.installer])]
-    )
+    # A new proxy may bring the packages that the last build had to do without.
+    proxy = cluster.shared.proxy
+    wheels = [*lock.wheels, *filter(None, [lock.installer])]
+    return Recipe(f"wheels {lock.identity(text + (proxy or ''))}", base=base, text=text, wheels=wheels, proxy=proxy)
+
+
+def gaps(cluster: Cluster, lacks: list[str]) -> list[Finding]:
+    """What the image lacks that these nodes' GPUs need."""
+    with_gpus, found = [node for node in cluster.reached if cluster.devices(node)], []
+    if with_gpus and "compiler" in lacks:
+        evidence = "The image has no C compiler or no Python headers, which Triton needs at a model's first call."
+        found.append(Finding("build-tools-missing", "warning", [], evidence, IMAGE_FIX.format("gcc and g++")))
+    if "verbs" in lacks and any(nccl.rdma_ports(cluster, [node]) for node in with_gpus):
+        evidence = "The image has no RDMA libraries, so NCCL will use sockets."
+        found.append(Finding("rdma-config", "warning", [], evidence, IMAGE_FIX.format("ibverbs-providers")))
+    return found
 
 
 def from_settings(cluster: Cluster) -> Recipe | None:

@@ -132,6 +132,9 @@ def _add_torch(
             target = builder.targets(build)[first]
             recipe = images.from_wheels(cluster, target.python, stack.locks[str(target)])
         plan.image = images.distribution(cluster, recipe, nodes) if recipe else None
+        if not (plan.image and plan.image.recipe):
+            holder = cluster.surveys[plan.image.source if plan.image else next(iter(nodes), first)]
+            plan.findings += images.gaps(cluster, (holder.engine or Engine()).lacks)
         if builder and stack and plan.image and plan.image.recipe:
             builder.house.ensure(build, target, stack.locks[str(target)])
     elif builder and stack:

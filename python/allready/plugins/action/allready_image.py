@@ -33,16 +33,17 @@ class ActionModule(NodeStep):
                 with self.inbox([str(fetched)]) as inbox:
                     run("receive", subject=image, inbox=inbox)
             return {"changed": True}
+        lacks = None
         if step.recipe:
             with tempfile.TemporaryDirectory() as work:
                 recipe, files = _ingredients(step.recipe, Path(work))
                 with self.inbox(files) as inbox:
-                    run("make", subject=recipe, inbox=inbox)
+                    lacks = run("make", subject=recipe, inbox=inbox)["lacks"]
         image = run("export")["image"] if step.receivers or step.engine == "podman" else None
         if image and step.receivers:
             self._connection.fetch_file(image["path"], str(fetched))
         run("tidy")
-        return {"changed": step.recipe is not None, "image": image}
+        return {"changed": step.recipe is not None, "image": image, "lacks": lacks}
 
 
 def _ingredients(recipe: Recipe, work: Path) -> tuple[Any, list[str]]:

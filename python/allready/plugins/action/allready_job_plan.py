@@ -8,8 +8,11 @@ from ansible import constants
 from allready import channel
 from allready.bench import plan as bench
 from allready.check import rpc
+from allready.diagnosis.findings import Outcome
 from allready.jobs import plan, project
+from allready.plugins import probing
 from allready.plugins.step import Play, Step, say
+from allready.report import text
 
 
 class ActionModule(Step):
@@ -18,7 +21,8 @@ class ActionModule(Step):
         kind = play.variables.get("cluster_verdict", {}).get("next") or ("script" if request.script else "bench")
         if kind not in ("script", "bench"):
             request = replace(request, nproc_per_node=(1,), share_gpus=request.share_gpus or kind == "rpc")
-        placement = plan.place(cluster, request)
+        probed = "briefs" in play.variables.get("cluster_probes", {})
+        placement = plan.place(cluster, request, probing.gather(play).verbs if probed else None)
         if kind == "script":
             found = project.locate(request)
             packed = None if request.shared else str(project.pack(found, Path(constants.DEFAULT_LOCAL_TMP)))
@@ -29,6 +33,8 @@ class ActionModule(Step):
         identity = jobs[cluster.selected[0]].id
         purpose = {"fabric": ", one a node", "pairs": ", in pairs", "rpc": ", for RPC"}.get(kind, "")
         say(f"Job {identity}: {placement.world_size} ranks on {', '.join(cluster.selected)}{purpose}")
+        if kind == "script" and placement.findings:  # the verdict may be weeks away
+            say(text.render(Outcome(placement.findings)))
         if not channel.send("job", identity):
             # Ansible runs no task after Ctrl-C, so say this first.
             say(f"To stop it, with the same inventory: ansible-playbook playbooks/stop.yml -e job={identity}")

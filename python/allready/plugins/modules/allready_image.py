@@ -16,7 +16,7 @@ def main() -> None:
     step, engine, subject, inbox = (module.params[name] for name in options)
     try:
         if step == "make":
-            images.make(engine, subject, inbox)
+            module.exit_json(lacks=images.make(engine, subject, inbox))
         elif step == "export":
             module.exit_json(image=images.export(engine))
         elif step == "tidy":
@@ -24,7 +24,7 @@ def main() -> None:
         elif step == "receive":
             images.receive(engine, subject, inbox)
         elif containers.identify(engine, subject["id"])[0]:  # the node has it already
-            images.adopt(engine, subject["id"], subject["recipe"])
+            images.adopt(engine, subject["id"], subject)
             if engine == "podman":
                 images.export(engine)
             module.exit_json(adopted=True)
