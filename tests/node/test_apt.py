@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from allready.node import system
 from allready.node.packages import apt
 from allready.node.system import NodeError
 from allready.stack import supply
@@ -82,3 +83,16 @@ def test_a_failed_inquiry_is_an_error_and_not_an_empty_list(repository, tmp_path
     (tmp_path / "sources.list").write_text("dub nonsense\n")
     with pytest.raises(NodeError, match="dub"):
         apt.offered(options)
+
+
+def test_an_order_is_weighed_with_all_that_it_brings(repository, tmp_path):
+    options = repository(
+        [stanza("cuda-toolkit-13-0", "13.0-1", "libcublas", size=2**30), stanza("libcublas", size=2**39)]
+    )
+    rehearsal = run("apt-get", *options, "--simulate", "install", "cuda-toolkit-13-0").succeeded().out
+    download, unpacked = apt.sizes(options, rehearsal)
+    assert (download, unpacked) == (2**30 + 2**39, 2**31 + 2**40)
+    with pytest.raises(NodeError, match="No space left for the toolkit"):
+        system.require_room(
+            "the toolkit", (str(tmp_path / "not/there/yet"), unpacked), *[(str(tmp_path), unpacked)] * 999
+        )

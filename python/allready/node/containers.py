@@ -102,10 +102,26 @@ def identify(engine: str, reference: str) -> tuple[str | None, str | None]:
     return (None, None) if done.status else (identity, hashlib.sha256(layers.encode()).hexdigest()[:16])
 
 
+def store(engine: str) -> str:
+    """Where the engine keeps this user's images."""
+    where = "{{.DockerRootDir}}" if engine == "docker" else "{{.Store.GraphRoot}}"
+    return system.run(*client(engine, "info", "--format", where)).out.strip() or "/var/lib"
+
+
 def ensure_image(container: Container) -> None:
-    if container.engine == "podman" and identify("podman", container.image)[0] is None:
-        layers = system.read_json(f"{IMAGES}/podman.json").get("layers")
-        system.must("podman", "load", "--quiet", "--input", f"{IMAGES}/podman-{layers}.tar", seconds=1800)
+    """Does now, with time to spare, what would otherwise delay a user's first container by minutes."""
+    if container.engine != "podman":
+        return
+    if identify("podman", container.image)[0] is None:
+        archive = f"{IMAGES}/podman-{system.read_json(f'{IMAGES}/podman.json').get('layers')}.tar"
+        size = os.path.getsize(archive)
+        system.require_room("your copy of the image", (store("podman"), 2 * size), ("/var/tmp", size))
+        system.must("podman", "load", "--quiet", "--input", archive, seconds=1800)
+    if os.getuid():
+        # For the first container that keeps the user's id, Podman copies the whole image to change its owner.
+        options = ["--userns=keep-id", "--network=none", "--cgroups=disabled", "--entrypoint="]
+        created = system.must("podman", "create", *options, container.image, "true", seconds=1800)
+        system.run("podman", "rm", created.strip())
 
 
 def command(container: Container, directory: str, inside: list[str], workdir: str | None = None) -> list[str]:

@@ -14,13 +14,13 @@ import zipfile
 from dataclasses import dataclass
 
 from . import bytecode
-from .system import NodeError, entries, free_bytes, must, read, read_json, run, write_json
+from .system import NodeError, entries, must, read, read_json, require_room, run, write_json
 
 ROOT = "/opt/allready"
 CURRENT = f"{ROOT}/env"
 _RECORD = "allready-env.json"
 # Unpacked and compiled, a set of wheels takes up to this many times its size.
-_GROWTH = 5
+GROWTH = 5
 
 
 @dataclass
@@ -68,12 +68,8 @@ def inspect(path: str, verify: bool) -> Environment:
 def missing_wheels(root: str, wheels: list[Wheel]) -> list[str]:
     """Those that the node lacks or holds damaged. Refuses early where there is no room to build."""
     missing = [wheel for wheel in wheels if sha256(f"{root}/wheels/{wheel.file}") != wheel.sha256]
-    needed = sum(wheel.size for wheel in wheels) * _GROWTH + sum(wheel.size for wheel in missing)
-    if free_bytes(root) < needed:
-        raise NodeError(
-            f"No space left for the environment: {root} has {free_bytes(root) / 1e9:.1f} GB free, "
-            f"and it needs {needed / 1e9:.1f} GB."
-        )
+    needed = sum(wheel.size for wheel in wheels) * GROWTH + sum(wheel.size for wheel in missing)
+    require_room("the environment", (root, needed))
     return [wheel.file for wheel in missing]
 
 

@@ -13,10 +13,11 @@ from typing import Any
 from . import containers, environment
 from .containers import CURRENT_TAG, IMAGES
 from .packages.model import Sources
-from .system import NodeError, must, read, read_json, run, write, write_json
+from .system import NodeError, must, read, read_json, require_room, run, write, write_json
 
 _DAEMON_SETTINGS = "/etc/docker/daemon.json"
 _HOURS = 6 * 3600
+_BASE_BYTES, _READY_IMAGE_BYTES = 10**9, 10**10
 # Run inside the image: prints what a GPU job would miss there.
 _LACKS = """
 import glob, os, shutil, sysconfig
@@ -26,6 +27,20 @@ if not ((shutil.which("gcc") or shutil.which("clang")) and os.path.exists(header
 if not glob.glob("/usr/lib*/libibverbs/*.so") + glob.glob("/usr/lib/*/libibverbs/*.so"):
     print("verbs")
 """
+
+
+def require_room_to_make(engine: str, recipe: dict[str, Any]) -> None:
+    """A build holds its files twice. What must be pulled has no known size, so a GPU image's usual one stands in."""
+    wheels = sum(wheel["size"] for wheel in recipe["wheels"])
+    absent = {name for name in (recipe["pull"], recipe["base"]) if name and not containers.identify(engine, name)[0]}
+    pulled = sum(_READY_IMAGE_BYTES if name == recipe["pull"] else _BASE_BYTES for name in absent)
+    unpacked = wheels * environment.GROWTH
+    require_room("the image", (containers.store(engine), pulled + wheels + 2 * unpacked), (IMAGES, wheels))
+
+
+def require_room_to_receive(engine: str, size: int) -> None:
+    """Loading unpacks the archive once more on the way."""
+    require_room("the image", (containers.store(engine), 2 * size), (IMAGES, size))
 
 
 def make(engine: str, recipe: dict[str, Any], inbox: str) -> list[str]:
@@ -49,11 +64,13 @@ def export(engine: str) -> dict[str, Any]:
     record = read_json(f"{IMAGES}/{engine}.json")
     path = archive(engine, record["layers"])
     if not os.path.exists(path):
+        size = must(engine, "image", "inspect", "--format", "{{.Size}}", CURRENT_TAG)
+        require_room("the image's archive", (IMAGES, int(size)))
         with tempfile.TemporaryDirectory(dir=IMAGES) as work:
             must(engine, "save", "--output", f"{work}/image.tar", CURRENT_TAG, seconds=_HOURS)
             os.chmod(f"{work}/image.tar", 0o644)
             os.replace(f"{work}/image.tar", path)
-    return {**record, "path": path, "sha256": environment.sha256(path)}
+    return {**record, "path": path, "sha256": environment.sha256(path), "size": os.path.getsize(path)}
 
 
 def receive(engine: str, source: dict[str, Any], inbox: str) -> None:

@@ -122,6 +122,20 @@ def exclusively(name: str) -> Iterator[None]:
 
 def free_bytes(path: str) -> int:
     """Room on the file system that holds, or would hold, `path`."""
+    return shutil.disk_usage(_existing(path)).free
+
+
+def require_room(what: str, *needs: tuple[str, int]) -> None:
+    """Each need is a directory and its bytes. Those on one file system add up."""
+    for path, _ in needs:
+        device = os.stat(_existing(path)).st_dev
+        needed = sum(size for other, size in needs if os.stat(_existing(other)).st_dev == device)
+        if free_bytes(path) < needed:
+            free = f"{free_bytes(path) / 1e9:.1f} GB free"
+            raise NodeError(f"No space left for {what}: {path} has {free}, and it needs {needed / 1e9:.1f} GB.")
+
+
+def _existing(path: str) -> str:
     while not os.path.exists(path):
         path = os.path.dirname(path)
-    return shutil.disk_usage(path).free
+    return path

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from ..system import NodeError, entries, must, read, run
+from ..system import NodeError, entries, must, read, require_room, run
 from .model import OF_INTEREST, Order, Package, Sources, Supply, of_driver
 
 _LISTS = "/var/lib/apt/lists"
@@ -85,11 +85,23 @@ def fulfil(order: Order, sources: Sources) -> None:
         run("dpkg", "--configure", "-a", seconds=3600, env=_QUIET)
     with _view(sources, order) as (options, _):
         command = ["apt-get", *options, *flags, "install"]
-        doomed = re.findall(r"^Remv ([^\s:]+)", _apt(*command, "--simulate", "--ignore-hold", *words), re.MULTILINE)
+        rehearsal = _apt(*command, "--simulate", "--ignore-hold", *words)
+        doomed = re.findall(r"^Remv ([^\s:]+)", rehearsal, re.MULTILINE)
         if others := [name for name in doomed if not re.fullmatch(OF_INTEREST, name)]:
             raise NodeError(f"This would make apt remove {', '.join(others)}. Remove them yourself if you agree.")
+        download, unpacked = sizes(options, rehearsal)
+        require_room(order.title, ("/var/cache/apt/archives", download), (order.destination, unpacked))
         # Without --ignore-hold, apt would not move a held package that only comes along as a dependency.
         _apt(*command, *(["--ignore-hold"] if order.driver else []), *words, env=sources.environment())
+
+
+def sizes(options: list[str], rehearsal: str) -> tuple[int, int]:
+    """Bytes to download and bytes once unpacked, from what `apt-get --simulate` printed. apt checks only the first."""
+    coming = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", rehearsal, re.MULTILINE)
+    records = list(_records(options, [f"{name}={version}" for name, version in coming]))
+    return sum(int(own.get("Size", 0)) for own in records), sum(
+        int(own.get("Installed-Size", 0)) << 10 for own in records
+    )
 
 
 def hold(version: str | None, dry: bool) -> list[str]:

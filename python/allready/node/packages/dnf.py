@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 
-from ..system import NodeError, must, read, run
+from ..system import NodeError, must, read, require_room, run
 from .model import DRIVER_NAMES, FABRIC_MANAGER, OF_INTEREST, Order, Package, Sources, Supply, of_driver
 
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
@@ -60,7 +60,19 @@ def fulfil(order: Order, sources: Sources) -> None:
             "--exclude=kernel-core,kernel-modules*",
         ]  # never a new kernel
         options += ["--disableplugin=versionlock"] if order.driver else []
+        rehearsal = run(*dnf, *options, "--assumeno", "install", *words, seconds=600, env=sources.environment())
+        download, unpacked = sizes(rehearsal.out)
+        require_room(order.title, ("/var/tmp", download), (order.destination, unpacked))
         must(*dnf, *options, "install", *words, seconds=3 * 3600, env=sources.environment())
+
+
+def sizes(rehearsal: str) -> tuple[int, int]:
+    """Bytes to download and bytes once unpacked. dnf itself looks only after the download."""
+    found = []
+    for label in ("Total (?:download )?size", "Installed size"):
+        line = re.search(rf"^{label}: ([\d.]+) ?([kMG]?)", rehearsal, re.MULTILINE)
+        found.append(int(float(line[1]) * 1024 ** " kMG".index(line[2] or " ")) if line else 0)
+    return found[0], found[1]
 
 
 def hold(version: str | None, dry: bool) -> list[str]:

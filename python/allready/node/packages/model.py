@@ -56,6 +56,14 @@ class Order:
     avoid: list[list[str]] = field(default_factory=list)
     """Names and versions that must not come along."""
 
+    @property
+    def title(self) -> str:
+        return ", ".join(list(self.install)[:3]) + (" and more" if len(self.install) > 3 else "")
+
+    @property
+    def destination(self) -> str:
+        return "/usr/local" if any(name.startswith("cuda-toolkit") for name in self.install) else "/usr"
+
 
 def upstream(version: str) -> str:
     """580.95.05 from 3:580.95.05-1.el9."""

@@ -35,6 +35,7 @@ class ActionModule(NodeStep):
             return {"changed": True}
         lacks = None
         if step.recipe:
+            run("room", subject=step.recipe)
             with tempfile.TemporaryDirectory() as work:
                 recipe, files = _ingredients(step.recipe, Path(work))
                 with self.inbox(files) as inbox:

@@ -13,7 +13,7 @@ class ActionModule(NodeStep):
         plan = play.variables["cluster_plan"]
         job = plan["jobs"][play.node]
         # A user's first container may have to load the image.
-        patience = 1900 if job["container"] else 300
+        patience = 3700 if job["container"] else 300
         try:
             with self.inbox([plan["project"]]) if plan["project"] else contextlib.nullcontext() as inbox:
                 sent = inbox and f"{inbox}/{plan['project'].rpartition('/')[2]}"

@@ -10,7 +10,7 @@ class ActionModule(NodeStep):
         try:
             if request == "listen":
                 # A user's first container may have to load the image.
-                patience = 1900 if brief["container"] else 40
+                patience = 3700 if brief["container"] else 40
                 return self.call(play, "probe.control:listen", patience, archive=None, brief=brief)
             directory = play.variables["cluster_listening"]["directory"]
             if request == "close":

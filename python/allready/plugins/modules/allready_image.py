@@ -7,7 +7,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 def main() -> None:
     options = {
-        "step": {"choices": ["make", "export", "tidy", "adopt", "receive"], "required": True},
+        "step": {"choices": ["room", "make", "export", "tidy", "adopt", "receive"], "required": True},
         "engine": {"choices": ["docker", "podman"], "required": True},
         "subject": {"type": "dict"},
         "inbox": {"type": "str"},
@@ -15,7 +15,9 @@ def main() -> None:
     module = AnsibleModule(options)
     step, engine, subject, inbox = (module.params[name] for name in options)
     try:
-        if step == "make":
+        if step == "room":
+            images.require_room_to_make(engine, subject)
+        elif step == "make":
             module.exit_json(lacks=images.make(engine, subject, inbox))
         elif step == "export":
             module.exit_json(image=images.export(engine))
@@ -28,6 +30,8 @@ def main() -> None:
             if engine == "podman":
                 images.export(engine)
             module.exit_json(adopted=True)
+        else:
+            images.require_room_to_receive(engine, subject["size"])
     except (NodeError, OSError) as error:
         module.fail_json(msg=str(error))
     module.exit_json()
