@@ -24,7 +24,7 @@ def boot():
     reason = host.obstacle()
     if reason and os.geteuid() != 0:
         pytest.skip(f"the lab cannot run: {reason}")
-    return lambda name, count: control.temporary(Lab(f"t{os.getpid()}{name}"), count)
+    return lambda name, count, *gpus: control.temporary(Lab(f"t{os.getpid()}{name}"), count, *gpus)
 
 
 @pytest.fixture(scope="session")

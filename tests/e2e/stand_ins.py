@@ -56,6 +56,9 @@ def serve(site, node):
 
 
 def _program(root, role):
+    if role == "tools":
+        files = "bin/gcc bin/g++ include/stdio.h include/python3.11/Python.h"
+        return f"for f in {files}; do install -D /dev/null {root}/usr/$f; done\n"
     if role not in PROGRAMS:
         return ""
     path, text = PROGRAMS[role]

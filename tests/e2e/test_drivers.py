@@ -6,6 +6,7 @@ from tests.e2e import stand_ins
 from tests.e2e.stand_ins import KERNEL, deb, rpm
 
 OPTIONS = (*WITHOUT_TORCH, "-e", f"allready_nvidia_mirror={stand_ins.MIRROR}")
+BUILD_TOOLS = ("gcc", "g++", "libc6-dev", "python3.11-dev")
 INSTALLED = "dpkg-query -W -f '${db:Status-Abbrev}${Package}=${Version}\\n' | grep -E '^[hi]i .*(nvidia|cuda)' | sort"
 
 
@@ -65,6 +66,7 @@ def test_ubuntu_from_nvidias_repository_with_a_change_of_branch_and_a_reboot(sit
         + deb(where, "dkms", "9", "dkms")
         + deb(where, f"linux-headers-{KERNEL}", "1")
     )
+    script += "".join(deb(where, name, "1", "tools" if name == "gcc" else None) for name in BUILD_TOOLS)
     script += deb(where, "cuda-toolkit-12-8", "12.8.1-1") + deb(where, "cuda-toolkit-13-0", "13.0.0-1")
     for version, suffix in (("580.95.05-1", "-580"), ("595.58.03-1", ""), ("595.99.01-1", "")):
         script += deb(where, f"nvidia-kernel-common{suffix}", version)
@@ -72,6 +74,8 @@ def test_ubuntu_from_nvidias_repository_with_a_change_of_branch_and_a_reboot(sit
             where, f"nvidia-dkms{suffix}-open", version, depends=f"nvidia-kernel-common{suffix} (= {version})"
         )
         script += deb(where, f"libnvidia-compute{suffix}", version, None if suffix else "smi")
+    for name in ("nvidia-dkms-{}-open", "libnvidia-compute-{}", "nvidia-utils-{}"):
+        script += deb(where, name.format(570), "570.211.01-1", depends=name.format(580))
     site.on(
         "n1", script + deb(where, "nvidia-utils-580", "580.95.05-1", "smi") + stand_ins.signed_apt_repository(where)
     )
@@ -82,8 +86,13 @@ def test_ubuntu_from_nvidias_repository_with_a_change_of_branch_and_a_reboot(sit
     assert (stopped.errors, stopped.json["changed"]) == ([("driver-missing", ["n1"])], {})
     site.on("n1", "rm /usr/bin/nvidia-uninstall")
 
+    site.on("n1", "printf '#!/bin/sh\\nrm /broken 2>/dev/null && exit 1; touch /rebuilt' > /usr/sbin/update-initramfs")
+    site.on("n1", "chmod +x /usr/sbin/update-initramfs; touch /broken")
+    assert provision(site, "allready_reboot=true").errors == [("task-failed", ["n1"])]
     assert_waits_and_settles(site, provision(site))
+    site.on("n1", "test -e /rebuilt")
     assert "hi nvidia-dkms-580-open=580.95.05-1" in site.on("n1", INSTALLED)
+    assert "are stubs" in provision(site, "allready_driver=570").json["findings"][0]["evidence"]
     provision(site, "allready_driver=595.58.03").succeeded()
     expected = [
         "hi libnvidia-compute=595.58.03-1",

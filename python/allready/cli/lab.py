@@ -10,7 +10,7 @@ import typer
 
 from allready.cli import cluster, session
 from allready.cli.session import Finished, Json
-from allready.cli.target import Target
+from allready.cli.target import Target, option
 from allready.diagnosis.findings import Outcome
 from allready.lab.layout import Lab
 from allready.runner.where import Where
@@ -24,13 +24,21 @@ Name = Annotated[str, typer.Option(envvar="ALLREADY_LAB", help="Several labs can
 
 
 @app.command(epilog="Example: allready lab up --nodes 3")
-def up(nodes: Annotated[int, typer.Option(metavar="N")] = 2, name: Name = "default", as_json: Json = False) -> None:
+def up(
+    nodes: Annotated[int, typer.Option(metavar="N")] = 2,
+    gpus: Annotated[
+        list[str] | None, option("[Nx]GPU[+GPU][@DRIVER]", "Stand-in GPUs: once for all nodes, or once for each.")
+    ] = None,
+    name: Name = "default",
+    as_json: Json = False,
+) -> None:
     """Boot stock Debian hosts, and write an inventory for them."""
     from allready.lab import control
 
     lab = Lab(name)
-    control.up(lab, nodes)
+    control.up(lab, nodes, *gpus or ())
     lines = ["The lab is up. To point allready at it:", f"  export ANSIBLE_INVENTORY={lab.inventory}"]
+    lines += ["Its GPUs are stand-ins: allready finds and hands them out, but nothing computes on them."] * bool(gpus)
     raise Finished(Outcome(data={"inventory": str(lab.inventory)}, summary=lines), as_json)
 
 

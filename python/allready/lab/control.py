@@ -13,15 +13,15 @@ from allready.lab import host
 from allready.lab.layout import MAX_NODES, Lab
 
 
-def up(lab: Lab, count: int) -> None:
-    with _booted(lab, count) as keeper:
+def up(lab: Lab, count: int, *gpus: str) -> None:
+    with _booted(lab, count, gpus) as keeper:
         keeper.communicate("keep\n")
 
 
 @contextlib.contextmanager
-def temporary(lab: Lab, count: int) -> Iterator[Lab]:
+def temporary(lab: Lab, count: int, *gpus: str) -> Iterator[Lab]:
     """A lab that ends with this block, or with this process."""
-    with _booted(lab, count):
+    with _booted(lab, count, gpus):
         yield lab
 
 
@@ -30,10 +30,10 @@ def ask(lab: Lab, verb: str, *arguments: str) -> None:
         pass
 
 
-def _booted(lab: Lab, count: int) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
+def _booted(lab: Lab, count: int, gpus: tuple[str, ...]) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
     if not 1 <= count <= MAX_NODES:
         raise InputError(f"A lab cannot have {count} nodes.", f"Ask for 1 to {MAX_NODES}.")
-    return _keeper(lab, "up", str(count))
+    return _keeper(lab, "up", str(count), *gpus)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import sys
 from allready.codec import plain
 from allready.diagnosis.findings import Finding
 from allready.errors import InputError, Refusal
-from allready.lab import faults, lifecycle, machine, repository
+from allready.lab import faults, gpus, lifecycle, machine, repository
 from allready.lab.layout import Lab
 
 
@@ -25,7 +25,7 @@ def main(verb: str, name: str, *arguments: str) -> None:
     lab = Lab(name)
     try:
         if verb == "up":
-            _hold(lab, int(arguments[0]))
+            _hold(lab, gpus.parse(list(arguments[1:]), int(arguments[0])))
             return
         if verb == "down":
             lifecycle.down(lab)
@@ -42,13 +42,13 @@ def main(verb: str, name: str, *arguments: str) -> None:
         _answer(refusal.findings)
 
 
-def _hold(lab: Lab, count: int) -> None:
+def _hold(lab: Lab, fittings: list[gpus.Fitting]) -> None:
     if any(machine.answers(lab, node) for node in lab.nodes()):
         raise InputError(f"The lab {lab.name!r} is already up.", "Use it, or first run: allready lab down")
     lifecycle.down(lab)
     keep = False
     try:
-        lifecycle.up(lab, count)
+        lifecycle.up(lab, fittings)
         _answer([])
         keep = sys.stdin.readline() == "keep\n"
     finally:

@@ -5,14 +5,14 @@ import shutil
 
 import yaml
 
-from allready.lab import host, image, machine, network, processes
+from allready.lab import gpus, host, image, machine, network, processes
 from allready.lab.layout import TORCH, USER, Lab, Node
 
 
-def up(lab: Lab, count: int) -> None:
+def up(lab: Lab, fittings: list[gpus.Fitting]) -> None:
     host.install_tools()
     image.ensure()
-    nodes = [Node(number) for number in range(1, count + 1)]
+    nodes = [Node(number) for number in range(1, len(fittings) + 1)]
     host.say(f"Booting {', '.join(node.name for node in nodes)} ...")
     lab.home.mkdir(parents=True)
     lab.access.mkdir(mode=0o700)
@@ -22,12 +22,12 @@ def up(lab: Lab, count: int) -> None:
     public_key = (lab.access / "key.pub").read_text()
     network.create_switch(lab)
     host_keys = {}
-    for node in nodes:
+    for node, fitting in zip(nodes, fittings, strict=True):
         network.plug_in(lab, node)
-        host_keys[node] = machine.create(lab, node, public_key)
+        host_keys[node] = machine.create(lab, node, public_key, fitting)
         machine.power_on(lab, node)
         _relay_ssh(lab, node)
-    _write_access(lab, host_keys)
+    _write_access(lab, host_keys, stand_ins=any(fitting.models for fitting in fittings))
     for node in nodes:
         machine.wait_for_ssh(lab, node)
     _hand_over(lab)
@@ -48,7 +48,7 @@ def _relay_ssh(lab: Lab, node: Node) -> None:
     processes.start(lab, f"{node.name}-ssh", ["nsenter", f"--net={lab.switch}", *relay])
 
 
-def _write_access(lab: Lab, host_keys: dict[Node, str]) -> None:
+def _write_access(lab: Lab, host_keys: dict[Node, str], stand_ins: bool) -> None:
     known_hosts = lab.access / "known_hosts"
     known_hosts.write_text("".join(f"{node.name} {key}\n" for node, key in host_keys.items()))
     lab.ssh_config.write_text(
@@ -66,6 +66,8 @@ def _write_access(lab: Lab, host_keys: dict[Node, str]) -> None:
         # A shared connection must never be mistaken for one to a real host of the same name.
         "ansible_control_path_dir": str(lab.access / "control"),
         "allready_torch": TORCH,
+        # A CUDA build is several GB, and would find no GPU.
+        **({"allready_variant": "cpu"} if stand_ins else {}),
     }
     hosts = dict.fromkeys(node.name for node in host_keys)
     lab.inventory.write_text(yaml.safe_dump({"cluster": {"hosts": hosts, "vars": variables}}, sort_keys=False))

@@ -5,7 +5,7 @@ import subprocess
 import time
 import uuid
 
-from allready.lab import image, processes
+from allready.lab import gpus, image, processes
 from allready.lab.host import LabError, run
 from allready.lab.layout import DOMAIN, USER, Lab, Node
 
@@ -41,7 +41,7 @@ ExecStart=/usr/bin/touch /etc/ufw/.ssh-allowed
 _PLAIN_DIRECTORIES = {"docker": "/var/lib/docker", "containers": "/var/lib/containers", "home": "/home"}
 
 
-def create(lab: Lab, node: Node, public_key: str) -> str:
+def create(lab: Lab, node: Node, public_key: str, fitting: gpus.Fitting) -> str:
     """Make the node's disk, and return its SSH host key."""
     disk = lab.disk(node)
     for name in ("upper", "work", "root", *_PLAIN_DIRECTORIES):
@@ -52,13 +52,14 @@ def create(lab: Lab, node: Node, public_key: str) -> str:
         "etc/machine-id": f"{uuid.uuid4().hex}\n",
         "etc/hosts": _STOCK_HOSTS.format(name=node.name, domain=DOMAIN),
         "etc/systemd/system/allow-ssh.service": _ALLOW_SSH,
-        "etc/systemd/system/ssh.service.d/lab.conf": "[Unit]\nWants=allow-ssh.service\n",
+        "etc/systemd/system/ssh.service.d/lab.conf": "[Unit]\nWants=allow-ssh.service lab-devices.service\n",
         f"../home/{USER}/.ssh/authorized_keys": public_key,
     }
     shutil.copytree(image.location() / "etc/skel", disk / "home" / USER)
     for name, text in files.items():
         (upper / name).parent.mkdir(parents=True, exist_ok=True)
         (upper / name).write_text(text)
+    gpus.install(upper, node.number, fitting)
     run("chown", "-R", "1000:1000", disk / "home" / USER)
     host_key = upper / "etc/ssh/ssh_host_ed25519_key"
     host_key.parent.mkdir()

@@ -1,0 +1,52 @@
+"""The survey, the plan, status and the choice of GPUs, on lab nodes with stand-in GPUs."""
+
+import pytest
+
+from tests.driving import Site, allready
+
+pytestmark = pytest.mark.lab
+DESKTOP = "0 1 C+G 504 /usr/libexec/gnome-remote-desktop-daemon\n0 1 G 90 /usr/lib/xorg/Xorg\n"
+JOB = "import os; print('sees', os.environ.get('CUDA_VISIBLE_DEVICES', 'all'), 'as rank', os.environ['RANK'])"
+
+
+@pytest.fixture(scope="module")
+def site(boot, cluster):
+    with boot("cards", 2, "RTX3090+RTX4090", "2xA100+GTX1080Ti@570.211.01") as lab:
+        site = Site(lab.inventory, lab).borrow_torch(cluster)
+        lab.inventory.write_text(lab.inventory.read_text() + "    allready_ignore_gpus: [0x1b06]\n")
+        site.allready("provision").succeeded()
+        yield site
+
+
+def test_status_and_plan_know_the_cards_and_say_that_they_are_stand_ins(site):
+    site.put("n1", "/run/lab-gpu-processes", DESKTOP)
+    status = site.allready("status").succeeded()
+    assert [(node["gpus"], node["users"], node["driver"]) for node in status.json["nodes"]] == [
+        (["Stand-in RTX3090", "Stand-in RTX4090"], [], "580.95.05"),
+        (["Stand-in A100"] * 2, [], "570.211.01"),
+    ]
+    refused = site.allready("plan", "-e", "allready_variant=cu130")
+    assert (refused.errors, "keeps driver 570.211.01" in refused.text) == ([("no-matching-stack", ["n2"])], True)
+
+
+def test_a_job_goes_past_a_desktop_and_around_a_busy_gpu(site, tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    site.put("n1", "/run/lab-gpu-processes", DESKTOP + "1 1 C 9000 python\n")
+    refused = site.allready("launch", tmp_path / "job.py")
+    assert refused.errors == [("gpu-busy", ["n1"])]
+    assert refused.json["findings"][0]["evidence"] == "GPU 1 is in use by root (python, pid 1)."
+    placed = site.allready("launch", "--nproc-per-node", "1,2", tmp_path / "job.py").succeeded()
+    assert "[n1:0] sees GPU-stand-in-1-0 as rank 0" in placed.err
+    assert "[n2:2] sees GPU-stand-in-2-0,GPU-stand-in-2-1 as rank 2" in placed.err
+
+
+def test_they_never_yield_a_gpu_result(site):
+    site.put("n1", "/run/lab-gpu-processes", "")
+    result = site.allready("bench", "--nproc-per-node", "1", "--no-check")
+    assert (result.status, result.json["results"], result.errors[0][0]) == (1, [], "gpu-arch-unsupported")
+
+
+@pytest.mark.parametrize("described", ["MI300X", "99xA100", "A100@new", "A100,A100,A100"])
+def test_a_description_that_cannot_be_met_is_refused_before_anything_boots(boot, described):
+    result = allready("lab", "up", "--name", "never", "--gpus", described, "--json")
+    assert (result.status, result.json["findings"][0]["cause"]) == (2, "bad-input")
