@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
-from allready.cli import cluster, session
+from allready.cli import cluster
 from allready.cli.session import Finished, Json
 from allready.cli.target import Target, option
 from allready.diagnosis.findings import Outcome
+from allready.errors import InputError
 from allready.lab.layout import Lab
+from allready.report import text
 from allready.runner.where import Where
 
 app = typer.Typer(
@@ -105,27 +107,51 @@ def shape(mbit: Annotated[int, typer.Argument(min=0)], name: Name = "default", a
     raise Finished(Outcome(summary=[told if mbit else "Links are no longer limited."]), as_json)
 
 
-@demo_app.command(epilog="Example: allready demo")
-def demo() -> None:
+@demo_app.command(epilog="Example: allready demo --gpu")
+def demo(
+    gpu: Annotated[bool, typer.Option("--gpu", help="Use this machine's GPUs and NCCL. Needs no root.")] = False,
+    env: Annotated[str | None, option("DIR", "With --gpu: an environment that has a CUDA build of torch.")] = None,
+    as_json: Json = False,
+) -> None:
     """Provision two practice hosts, and run an all-reduce between them."""
-    from allready.lab import control, host
+    from allready.lab import host, solo
+    from allready.node.gpu import devices
 
+    if env and not gpu:
+        raise InputError("--env is for the demo on GPUs.", "Add --gpu, or leave out --env.")
+    if gpu:
+        cards = solo.cards()
+        # One rank alone would send nothing, so a single GPU serves as two nodes.
+        outcome = _on_this_machine(env or solo.environment(cards), 1 if len(cards) > 1 else 2, "auto", as_json)
+        if outcome.ok and len(cards) == 1:
+            outcome.summary.append("Both ranks shared one GPU, so the values are verified but the speed means little.")
+        raise Finished(outcome, as_json)
     if reason := host.obstacle():
         print(f"The lab cannot run here: {reason}.\nThis machine plays both nodes instead.", file=sys.stderr)
-        raise Finished(_demo_on_this_machine(), as_json=False)
+        outcome = _on_this_machine(solo.environment([]), 2, "cpu", as_json)
+    else:
+        outcome = _on_a_lab(as_json)
+    if devices.survey().devices:
+        outcome.summary.append("That ran on CPUs. For NCCL on this machine's GPUs: .venv/bin/allready demo --gpu")
+    raise Finished(outcome, as_json)
+
+
+def _on_a_lab(as_json: bool) -> Outcome:
+    from allready.lab import control
+
     with control.temporary(Lab("demo"), 2) as lab:
-        target = Target(Where([str(lab.inventory)]))
+        target = Target(Where([str(lab.inventory)]), as_json)
         outcome = cluster.provisioned(target)
         if outcome.ok:
-            session.show(outcome, as_json=False)
+            print(text.render(outcome), file=sys.stderr if as_json else sys.stdout)
             outcome = target.play("launch", {"max_bytes": "64M"}).outcome
     outcome.summary.append("The practice hosts are gone again. For some that stay: .venv/bin/allready lab up")
-    raise Finished(outcome, as_json=False)
+    return outcome
 
 
-def _demo_on_this_machine() -> Outcome:
+def _on_this_machine(env: str, nodes: int, device: str, as_json: bool) -> Outcome:
     from allready.lab import solo
 
     with tempfile.TemporaryDirectory() as directory:
-        inventory = solo.write_inventory(Path(directory), solo.environment(), count=2)
-        return Target(Where([str(inventory)])).play("launch", {"max_bytes": "64M"}).outcome
+        inventory = solo.write_inventory(Path(directory), os.path.abspath(os.path.expanduser(env)), nodes, device)
+        return Target(Where([str(inventory)]), as_json).play("launch", {"max_bytes": "64M"}).outcome

@@ -47,6 +47,9 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
             "GLOO_SOCKET_IFNAME": link.interface,
             "TP_SOCKET_IFNAME": link.interface,
         }
+        # NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
+        if any(other != node and cluster.surveys[other].machine == survey.machine for other in nodes):
+            env["NCCL_HOSTID"] = node
         if rdma:
             env["NCCL_IB_HCA"] = "=" + ",".join(f"{port.device}:{port.number}" for port in rdma[node])
             # From torch 2.5, NCCL finds the entry by itself.
@@ -64,6 +67,7 @@ def config(current: str, env: dict[str, str]) -> str:
         del lines[lines.index(_BEGIN) : lines.index(_END) + 1]
     theirs = {line.partition("=")[0].strip() for line in lines}
     # A job on some of the nodes may have RDMA where the whole cluster has not.
-    wanted = {name: value for name, value in env.items() if name.startswith("NCCL_") and name != "NCCL_IB_DISABLE"}
+    for_one_job = ("NCCL_IB_DISABLE", "NCCL_HOSTID")
+    wanted = {name: value for name, value in env.items() if name.startswith("NCCL_") and name not in for_one_job}
     block = [f"{name}={value}" for name, value in wanted.items() if name not in theirs]
     return "".join(f"{line}\n" for line in (*lines, *([_BEGIN, *block, _END] if block else [])))
