@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WHEELS ?= .wheels
+FOR ?= 3.12
 # Passed through the environment, so that a path is never read as shell.
-export INVENTORY
+export INVENTORY WHEELS DEVICE
 CHOSEN = $${INVENTORY:+-i "$$INVENTORY"}
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo plan provision check bench test test-quick test-slow test-driver test-gpu benchmark docs lint lock
+.PHONY: help setup demo plan provision check bench test test-quick test-slow test-driver gpu-wheels test-gpu benchmark docs lint lock
 
 help: ## List the targets. Those that reach machines take INVENTORY=path
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -55,8 +57,11 @@ test-slow: setup ## Run the longest lab tests: containers, installation, interru
 test-driver: setup ## Install real and stand-in driver packages on lab nodes (slow; needs root)
 	$(BIN)/pytest -m driver
 
-test-gpu: ## Try this machine's GPUs; needs only a PYTHON with torch and pytest
-	$(PYTHON) -m pytest -m gpu --noconftest -s tests/gpu
+gpu-wheels: setup ## Collect in .wheels what test-gpu needs, for the Python FOR=3.12
+	$(BIN)/python -m tests.gpu.wheels $(WHEELS) $(FOR)
+
+test-gpu: ## Run allready on this machine's GPUs; needs .wheels, and a PYTHON with torch and pytest
+	$(PYTHON) -m pytest -m gpu --confcutdir tests/gpu -p no:cacheprovider -s --durations 5 tests/gpu
 
 benchmark: setup ## Time allready beside its baselines on the lab; ROWS=... picks some (needs root)
 	$(BIN)/python -m benchmarks $(ROWS)

@@ -10,7 +10,8 @@ from allready.lab import control
 from allready.lab.faults import FAULTS
 from allready.lab.layout import Lab
 from benchmarks.timing import REPEATS, by_hand, medians, over_ssh, report, timed
-from tests.driving import BIN, WITHOUT_TORCH, Site, allready, run
+from tests.commands import run
+from tests.driving import BIN, WITHOUT_TORCH, Site, allready
 
 TINY = "import torch, torch.distributed as d; d.init_process_group('gloo'); d.all_reduce(torch.ones(1)); d.destroy_process_group()"
 PING = "- {hosts: cluster, gather_facts: false, tasks: [{ping: }]}"

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.driving import Site, run
+from tests.commands import run
+from tests.driving import Site
 
 REPEATS = int(os.environ.get("REPEATS", "5"))
 

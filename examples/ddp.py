@@ -76,7 +76,7 @@ def main() -> None:
                 print(f"step {step}: loss {loss.item():.4f}")
         time.sleep(options.pause)
     if rank == 0:
-        print(f"finished {options.steps} steps on {world} ranks")
+        print(f"finished {options.steps} steps on {world} ranks, with {dist.get_backend()}")
     dist.destroy_process_group()
 
 

@@ -1,76 +1,25 @@
 """Using allready as a user does: through its commands."""
 
 import contextlib
-import json
-import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from allready.lab import control, host
 from allready.lab.layout import Lab
 from allready.node import bytecode
+from tests.commands import ROOT, run
 
-ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 # For tests of provisioning that need no torch, which takes most of its time.
 WITHOUT_TORCH = ("-e", "allready_env=/opt/plain")
-
-
-@dataclass
-class Result:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def text(self):
-        return self.out + self.err
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-    @property
-    def errors(self):
-        return [(f["cause"], f["nodes"]) for f in self.json["findings"] if f["severity"] == "error"]
-
-    @property
-    def findings(self):
-        return [(f["cause"], f["nodes"]) for f in self.json["findings"]]
-
-    def succeeded(self):
-        assert self.status == 0, self.text
-        return self
-
-
-def run(*command, cwd=ROOT, stdin="", env=None):
-    done = subprocess.run(
-        [str(word) for word in command],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-    )
-    return Result(done.returncode, done.stdout, done.stderr)
 
 
 def allready(*arguments, **options):
     result = run(BIN / "allready", *arguments, **options)
     assert 'allready/cli/__init__.py", line' not in result.err, result.err
     return result
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
-    return value
 
 
 @dataclass

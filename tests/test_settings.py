@@ -8,7 +8,7 @@ from allready.diagnosis import gpu_rules
 from allready.errors import InputError, Refusal
 from allready.request import Request
 from allready.runner import config
-from tests.driving import ROOT
+from tests.commands import ROOT
 from tests.made_up import cluster, gpus, survey
 
 

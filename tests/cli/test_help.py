@@ -2,7 +2,8 @@ import typer
 
 from allready import __version__, manual
 from allready.cli import app
-from tests.driving import ROOT, allready
+from tests.commands import ROOT
+from tests.driving import allready
 
 
 def commands(group):

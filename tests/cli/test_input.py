@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.driving import BIN, Site, allready, run
+from tests.commands import run
+from tests.driving import BIN, Site, allready
 
 HOSTS = "[cluster]\na\nb\n[all:vars]\nansible_connection=local\n"
 CASES = [

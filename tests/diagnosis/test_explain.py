@@ -7,7 +7,8 @@ import pytest
 
 from allready.diagnosis import catalogue, explain
 from allready.paths import PACKAGE
-from tests.driving import ROOT, allready
+from tests.commands import ROOT
+from tests.driving import allready
 
 CASES = ROOT.parent / "shared/cases/logs"
 RESET = "[rank0]: RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:64708\n"

@@ -4,28 +4,11 @@ import sys
 import pytest
 
 from allready.lab import control, solo
+from tests.commands import ROOT
 from tests.driving import Site
 
 QUICK = ("--max-bytes", "64K")
-# Loaded by every Python of the job; it sabotages rank 1's worker alone.
-SABOTAGE = """
-import os, signal, sys, time
-if os.environ.get("RANK") == "1" and any("allreduce.py" in word for word in sys.orig_argv):
-    fault = os.environ["FAULT"]
-    if fault == "missing":
-        os._exit(0)
-    import torch.distributed as dist
-    real = dist.all_reduce
-    def all_reduce(tensor):
-        if tensor.numel() == 4096 and fault == "hung":
-            time.sleep(3600)
-        if tensor.numel() == 4096 and fault == "frozen":
-            os.kill(os.getpid(), signal.SIGSTOP)
-        real(tensor)
-        if tensor.numel() == 4096 and fault == "corrupt":
-            tensor[77] += 1
-    dist.all_reduce = all_reduce
-"""
+SABOTAGE = (ROOT / "tests/sabotage/sitecustomize.py").read_text()
 
 
 @pytest.mark.lab

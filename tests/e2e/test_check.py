@@ -4,7 +4,8 @@ import pytest
 
 from allready.lab import host
 from allready.lab.faults import FAULTS
-from tests.driving import WITHOUT_TORCH, run
+from tests.commands import run
+from tests.driving import WITHOUT_TORCH
 
 pytestmark = pytest.mark.lab
 EXPECTED = {

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from allready.lab import control, host, image
-from tests.driving import ROOT, Site, eventually, run
+from tests.commands import ROOT, eventually, run
+from tests.driving import Site
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 BASE = "localhost/lab-base:1"

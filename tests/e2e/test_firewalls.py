@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from allready.lab import host
-from tests.driving import Site, eventually, run
+from tests.commands import eventually, run
+from tests.driving import Site
 
 pytestmark = pytest.mark.lab
 NO_UFW = "ufw --force disable; nft flush ruleset; systemctl disable ufw\n"

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from allready.lab import host
-from tests.driving import ROOT, eventually, run
+from tests.commands import ROOT, eventually, run
 
 pytestmark = pytest.mark.lab
 AWKWARD = [

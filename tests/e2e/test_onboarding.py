@@ -9,7 +9,8 @@ import pytest
 
 from allready import paths
 from allready.lab import host
-from tests.driving import BIN, ROOT, WITHOUT_TORCH, Site, allready, run
+from tests.commands import ROOT, run
+from tests.driving import BIN, WITHOUT_TORCH, Site, allready
 
 pytestmark = pytest.mark.lab
 SECRET = "c0rrect-h0rse"

@@ -3,7 +3,8 @@ import contextlib
 import pytest
 
 from allready.lab import control
-from tests.driving import WITHOUT_TORCH, run
+from tests.commands import run
+from tests.driving import WITHOUT_TORCH
 
 pytestmark = pytest.mark.lab
 MANAGED = "cat /etc/hosts /etc/allready/* /etc/security/limits.d/*; ufw status | sort; nft -s list table inet allready"

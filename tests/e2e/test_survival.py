@@ -9,7 +9,8 @@ import pytest
 
 from allready import paths
 from allready.lab import host
-from tests.driving import WITHOUT_TORCH, Site, eventually, run
+from tests.commands import eventually, run
+from tests.driving import WITHOUT_TORCH, Site
 
 pytestmark = pytest.mark.lab
 SOUND = """

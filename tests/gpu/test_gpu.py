@@ -1,77 +1,133 @@
-"""`make test-gpu`: the node's own code on this machine's GPUs. Needs only torch and pytest."""
+"""`make test-gpu`: the installed product on this machine's GPUs. With DEVICE=cpu, the same steps on Gloo."""
 
-import json
+import contextlib
 import os
-import socket
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from allready.node.gpu import devices
+from tests.commands import ROOT, run
 
 pytestmark = pytest.mark.gpu
-WORKER = Path(devices.__file__).parent.parent / "workers/allreduce.py"
+ONE_EACH = ("--nproc-per-node", "1")
+SABOTAGE = (*ONE_EACH, "--max-bytes", "64K", "--env", f"PYTHONPATH={ROOT / 'tests/sabotage'}")
 
 
-@pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    if not torch.cuda.is_available():
-        pytest.fail(f"torch {torch.__version__} sees no GPU here", pytrace=False)
-    return torch
+def test_check_finds_no_error(machine):
+    result = machine.allready("check")
+    print(result.err)
+    assert result.errors == []
+    assert not [what for what in result.json["unchecked"] if re.search("torch|in use|anything", what)]
 
 
-def benchmark(directory, nodes, per_node):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launchers = []
-    for node in range(nodes):
-        torchrun = [
-            f"--nnodes={nodes}",
-            f"--node-rank={node}",
-            f"--nproc-per-node={per_node}",
-            f"--rdzv-endpoint=127.0.0.1:{port}",
-        ]
-        worker = [str(WORKER), f"--max-bytes={2**26}", f"--report-dir={directory}"]
-        # NCCL refuses two ranks on one GPU only if they are on one host, and this variable says which host.
-        identity = {"NCCL_HOSTID": f"node{node}", "NCCL_SOCKET_IFNAME": "=lo", "NCCL_IB_DISABLE": "1"}
-        launchers.append(
-            subprocess.Popen(
-                [sys.executable, "-m", "torch.distributed.run", *torchrun, *worker], env={**os.environ, **identity}
-            )
+def test_status_shows_the_gpus_that_torch_sees(machine):
+    result = machine.allready("status").succeeded()
+    print(result.err)
+    assert [(len(node["gpus"]), node["users"]) for node in result.json["nodes"]] == [(machine.gpus, [])] * 2
+    assert all(node["torch"] and (node["driver"] or not machine.gpus) for node in result.json["nodes"])
+
+
+def test_the_default_sweep_and_the_pairs(machine):
+    result = machine.allready("bench", "--pairs").succeeded()
+    print(result.err)
+    data = result.json
+    assert (data["backend"], data["world_size"]) == (machine.backend, 2 * (machine.gpus or 1))
+    assert data["transport"] == ("Socket" if machine.gpus else "TCP")
+    assert ({row["wrong"] for row in data["results"]}, data["results"][-1]["bytes"] >= 2**20) == ({0}, True)
+    assert [(pair["nodes"], pair["error"], pair["busbw"] > 0) for pair in data["pairs"]] == [(["a", "b"], None, True)]
+
+
+def test_float16(machine):
+    rows = machine.allready("bench", "--dtype", "float16", "--max-bytes", "1M").succeeded().json["results"]
+    assert {(row["type"], row["wrong"]) for row in rows} == {("float16", 0)}
+
+
+def test_bfloat16_through_the_playbook(machine):
+    printed = machine.playbook("launch.yml", "-e", "nodes=2 dtype=bfloat16 max_bytes=1M").succeeded().out
+    assert re.search(r"^ +1 MiB +524288 +bfloat16 +sum +-1( +[\d.]+){5} +0 *$", printed, re.MULTILINE)
+    assert ("NCCL on CUDA tensors" if machine.gpus else "Gloo on CPU tensors") in printed
+
+
+def test_the_ddp_example_learns(machine):
+    printed = machine.allready("launch", "examples/ddp.py", "--steps", "60").succeeded().err
+    losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", printed)]
+    assert f"finished 60 steps on {2 * (machine.gpus or 1)} ranks, with {machine.backend}" in printed
+    assert losses[-1] < losses[0] / 2
+
+
+def test_a_planted_wrong_value_is_found(machine):
+    result = machine.allready("bench", *SABOTAGE, "--env", "FAULT=corrupt")
+    assert result.errors == [("wrong-result", ["b"])]
+
+
+def test_a_stopped_rank_is_blamed_and_not_the_one_that_waited(machine):
+    result = machine.allready("bench", *SABOTAGE, "--env", "FAULT=frozen", "-e", "allready_timeout=15")
+    assert result.errors == [("peer-lost", ["b"])], result.text
+    told = machine.offline("explain", "--json", "-", stdin=machine.allready("logs", result.json["job"]).err)
+    assert told.errors[0][0] in ("collective-mismatch", "p2p-blocked"), told.text
+
+
+def test_a_busy_gpu_is_named_with_who_holds_it(machine, tmp_path):
+    with holding_a_gpu(machine, tmp_path) as (pid, options, env):
+        result = machine.allready("check", "--limit", "a", *options, env=env)
+    (busy,) = [finding for finding in result.json["findings"] if finding["cause"] == "gpu-busy"]
+    assert re.match(r"GPU \d+ is in use by", busy["evidence"])
+    print(f"The holder was pid {pid}: {busy['evidence']}")
+
+
+@contextlib.contextmanager
+def holding_a_gpu(machine, directory):
+    """On the CPU, a stand-in for nvidia-smi says that it does."""
+    hold = "import torch; held = torch.ones(2**28, device='cuda')" if machine.gpus else "pass"
+    program = [sys.executable, "-c", f"{hold}; print(flush=True); input()"]
+    with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
+        holder.stdout.readline()
+        (directory / "nvidia-smi").write_text(
+            f'#!/bin/sh\ncase $1 in *apps*) echo "GPU-1, {holder.pid}, 1024 MiB, python";;\n'
+            "*) echo uuid, pci.bus_id, driver_version; echo GPU-1, 00000000:01:00.0, 580.95.05;; esac"
         )
-    try:
-        assert [launcher.wait(300) for launcher in launchers] == [0] * nodes
-    finally:
-        for launcher in launchers:
-            launcher.terminate()
-    results = [json.loads(path.read_text()) for path in directory.glob("result-*.json")]
-    assert [(result["backend"], result["done"]) for result in results] == [("nccl", True)] * nodes * per_node
-    assert {row["wrong"] for result in results for row in result["rows"]} == {0}
-    return results
+        (directory / "nvidia-smi").chmod(0o755)
+        stand_in = (("-e", "allready_device=auto"), {"PATH": f"{directory}:{os.environ['PATH']}"})
+        try:
+            yield holder.pid, *(((), {}) if machine.gpus else stand_in)
+        finally:
+            holder.communicate("\n")
 
 
-def test_the_survey_sees_what_torch_sees(torch):
-    found = devices.survey()
-    print(found)
-    seen = {"{}.{}".format(*torch.cuda.get_device_capability(index)) for index in range(torch.cuda.device_count())}
-    assert found.reading.failure is None
-    assert seen <= {card.capability for card in found.reading.cards}
+@pytest.mark.parametrize(
+    ("program", "variables", "on_a_gpu", "on_the_cpu"),
+    [
+        ("torch.empty(2**42, device=device)", {}, "gpu-oom", "host-oom"),
+        ("torch.ones(1, device='cuda:63')", {}, "gpu-count", "gpu-arch-unsupported"),
+        (
+            "torch.ones(2, device=device)[torch.tensor([5], device=device)].item()",
+            {},
+            "user-exception",
+            "user-exception",
+        ),
+        (
+            "d.init_process_group(backend, store=d.HashStore(), rank=0, world_size=1); d.all_reduce(torch.ones(1, device=device))",
+            {"NCCL_SOCKET_IFNAME": "=absent0", "GLOO_SOCKET_IFNAME": "absent0", "NCCL_DEBUG": "WARN"},
+            "wrong-interface",
+            "wrong-interface",
+        ),
+    ],
+    ids=["memory", "ordinal", "assertion", "interface"],
+)
+def test_explain_reads_real_errors(machine, program, variables, on_a_gpu, on_the_cpu):
+    names = f"device, backend = {'cuda' if machine.gpus else 'cpu'!r}, {machine.backend!r}"
+    failed = run(sys.executable, "-c", f"import torch, torch.distributed as d; {names}; {program}", env=variables)
+    told = machine.offline("explain", "--json", "-", stdin=failed.text)
+    assert told.errors == [(on_a_gpu if machine.gpus else on_the_cpu, [])], failed.text
 
 
-def test_a_kernel_runs(torch):
-    from allready.node.workers import allreduce, torch_facts
-
-    assert [gpu.get("error") for gpu in torch_facts.facts()["gpus"]] == [None] * torch.cuda.device_count()
-    assert allreduce.choose_device("auto").type == "cuda"
-
-
-def test_nccl_on_every_gpu(torch, tmp_path):
-    benchmark(tmp_path, nodes=1, per_node=torch.cuda.device_count())
-
-
-def test_two_nodes_on_one_gpu(torch, tmp_path):
-    assert {result["transport"] for result in benchmark(tmp_path, nodes=2, per_node=1)} == {"Socket"}
+def test_the_demo_on_gpus(machine):
+    result = machine.offline("demo", "--gpu", "--env", sys.prefix, "--json")
+    if machine.gpus:
+        data = result.succeeded().json
+        assert (data["backend"], data["world_size"]) == ("nccl", max(machine.gpus, 2))
+        assert {row["wrong"] for row in data["results"]} == {0}
+    else:
+        assert (result.status, result.json.get("results", [])) == (1, [])

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from allready.lab.layout import Lab
-from tests.driving import Site, allready, eventually, run
+from tests.commands import eventually, run
+from tests.driving import Site, allready
 
 pytestmark = pytest.mark.lab
 

@@ -1,7 +1,8 @@
 import pytest
 
 from allready.paths import PACKAGE
-from tests.driving import BIN, run
+from tests.commands import run
+from tests.driving import BIN
 
 pytestmark = pytest.mark.torch
 

@@ -9,7 +9,7 @@ from allready.node import system
 from allready.node.packages import apt
 from allready.node.system import NodeError
 from allready.stack import supply
-from tests.driving import run
+from tests.commands import run
 
 pytestmark = pytest.mark.skipif(not shutil.which("apt-cache"), reason="this machine has no apt")
 

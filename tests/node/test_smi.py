@@ -5,7 +5,7 @@ import pytest
 from allready.diagnosis import gpu_rules
 from allready.node.gpu import devices, smi, usage
 from allready.node.system import Done
-from tests.driving import ROOT
+from tests.commands import ROOT
 from tests.made_up import cluster, survey
 
 CAPTURES = ROOT.parent / "shared/cases/nvidia-smi"

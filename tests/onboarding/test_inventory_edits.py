@@ -4,7 +4,7 @@ import yaml
 from allready import members
 from allready.onboarding import inventory_text
 from allready.onboarding.host_specs import Host
-from tests.driving import run
+from tests.commands import run
 
 YAML = """\
 # Our lab

@@ -11,7 +11,8 @@ from allready.errors import InputError, Refusal
 from allready.stack import catalogue, paper, reasons, solver, wheel_row
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
-from tests.driving import ROOT, allready
+from tests.commands import ROOT
+from tests.driving import allready
 
 TODAY = date(2026, 12, 25)
 CASES = ROOT.parent / "shared/cases/stack.json"

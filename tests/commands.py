@@ -1,0 +1,58 @@
+"""Running a command and reading its result. Needs only the standard library, for the sake of `make test-gpu`."""
+
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def errors(self):
+        return [(f["cause"], f["nodes"]) for f in self.json["findings"] if f["severity"] == "error"]
+
+    @property
+    def findings(self):
+        return [(f["cause"], f["nodes"]) for f in self.json["findings"]]
+
+    def succeeded(self):
+        assert self.status == 0, self.text
+        return self
+
+
+def run(*command, cwd=ROOT, stdin="", env=None):
+    done = subprocess.run(
+        [str(word) for word in command],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+    )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.2)
+    return value
