@@ -3,12 +3,13 @@
 from ipaddress import ip_interface
 
 from allready.cluster import Cluster
-from allready.node.environment import Environment
+from allready.node.environment import Environment, Wheel
 from allready.node.gpu.devices import Device, Gpus
 from allready.node.gpu.smi import Card, Reading
 from allready.node.interfaces import Interface, Route
 from allready.node.survey import Setup, Survey, System
 from allready.settings import Settings
+from allready.wheels.lock import Lock
 
 
 def nic(name, *addresses, **more):
@@ -57,3 +58,16 @@ def cluster(*surveys, absent=(), per_node=None, **settings):
     by_name = {survey.machine.split()[0].removeprefix("boot-"): survey for survey in surveys}
     own = {name: Settings(**settings, **(per_node or {}).get(name, {})) for name in (*by_name, *absent)}
     return Cluster(own, list(by_name), by_name)
+
+
+class EveryWheel:
+    def has(self, build, target):
+        return True
+
+    def lock(self, build, target, preferred):
+        return Lock(
+            [f"torch=={build.torch}+{build.variant}"], [Wheel("t.whl", f"{build}{target}", 1)], Wheel("uv.whl", "", 1)
+        )
+
+    def ensure(self, build, target, lock):
+        pass

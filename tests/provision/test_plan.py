@@ -6,30 +6,16 @@ import pytest
 
 from allready.errors import Refusal
 from allready.node.containers import Engine
-from allready.node.environment import Environment, Wheel
+from allready.node.environment import Environment
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.gpu.smi import Process
 from allready.node.packages.model import Package, Supply
 from allready.node.survey import STATE_FILE, Setup, System
 from allready.provision import plan, verdict
-from allready.wheels.lock import Lock
-from tests.made_up import cluster, gpus, survey
+from tests.made_up import EveryWheel, cluster, gpus, survey
 
 KERNEL = "6.1.0-40-amd64"
 PASCAL, AMPERE, BLACKWELL = "1b06", "20b2", "2b85"
-
-
-class EveryWheel:
-    def has(self, build, target):
-        return True
-
-    def lock(self, build, target, preferred):
-        return Lock(
-            [f"torch=={build.torch}+{build.variant}"], [Wheel("t.whl", f"{build}{target}", 1)], Wheel("uv.whl", "", 1)
-        )
-
-    def ensure(self, build, target, lock):
-        pass
 
 
 def packages(**versions):

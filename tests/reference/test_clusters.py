@@ -1,0 +1,199 @@
+"""The reference clusters, replayed through provision, check, bench and launch."""
+
+from dataclasses import replace
+
+import pytest
+
+from allready.bench import investigation
+from allready.bench import plan as bench
+from allready.check import verdict as check
+from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.errors import Refusal
+from allready.jobs import plan as jobs
+from allready.jobs.reports import Report
+from allready.network import fabric
+from allready.node.containers import Engine
+from allready.node.gpu import smi, usage
+from allready.node.jobs.records import Ending
+from allready.node.packages.model import Supply
+from allready.provision import plan, verdict
+from allready.request import Request
+from tests.made_up import EveryWheel
+from tests.reference import clusters
+
+FINE = Resources(memlock=-1, open_files=65536, shm_total=2**36, shm_free=2**36, backlog=4096)
+
+
+def provision(cluster, supply):
+    first = plan.make(cluster, {}, EveryWheel())
+    return plan.make(cluster, dict.fromkeys(first.inquiries, Supply(supply)), EveryWheel())
+
+
+def causes(findings):
+    return [(finding.cause, finding.severity, finding.nodes) for finding in findings]
+
+
+def checked(cluster, resources=FINE, **torch):
+    observed = {
+        node: Observed(
+            {peer: Path({"rendezvous": "ok", "high": "ok"}, 0.0) for peer in cluster.selected if peer != node},
+            {},
+            resources,
+            Torch(
+                None, "2.14.1", None, "13.0", gpus=[GpuTrial(card.name) for card in cluster.idle_cards(node)], **torch
+            ),
+        )
+        for node in cluster.selected
+    }
+    return check.outcome(cluster, check.Probing(fabric.choose(cluster)[0], observed), network_only=False)
+
+
+def planned_jobs(cluster, request, kind="bench"):
+    placement = jobs.place(cluster, request)
+    return placement, jobs.jobs(cluster, request, placement, bench.program(kind, cluster, request, placement))
+
+
+def benchmarked(cluster, transport, gbit):
+    """Every rank reports right values, at this bus bandwidth between two nodes."""
+    record, kind = None, "bench"
+    while kind in ("bench", "fabric"):
+        request = Request(nproc_per_node=(1,) if kind == "fabric" else ())
+        placement, own = planned_jobs(cluster, request, kind)
+        rows = [{"bytes": 2**30, "seconds": 2**30 * 8 / gbit / 1e9, "wrong": 0}]
+        result = {
+            "world_size": placement.world_size,
+            "backend": "nccl",
+            "transport": transport,
+            "done": True,
+            "rows": rows,
+        }
+        reports = {
+            node: Report(Ending("succeeded"), results=[{**result, "rank": rank, "host": node} for rank in job.ranks])
+            for node, job in own.items()
+        }
+        stage = investigation.Stage(cluster, request, own, reports, [], placement.findings)
+        record, kind = investigation.advance(stage, record, dict.fromkeys(own, ""))
+    return record
+
+
+def log_in(cluster, monkeypatch, *more):
+    """What the node's own code makes of a GNOME session on GPU 0."""
+    desktop = [("/usr/libexec/gnome-remote-desktop-daemon", 504), ("/usr/bin/nautilus", 38), *more]
+    monkeypatch.setattr(smi, "processes", lambda: [smi.Process("GPU-0", 2**22 + 1, n, used_mib=m) for n, m in desktop])
+    cluster.surveys["n1"].gpus.processes = usage.computing()
+
+
+def test_desktops_keep_their_signed_driver_and_work_with_someone_logged_in(monkeypatch):
+    before, supply = clusters.desktops()
+    log_in(before, monkeypatch)
+    made = provision(before, supply)
+    assert (made.findings, made.summary[0]) == ([], "torch 2.14.1+cu130 (CUDA 13.0, NCCL 2.30.7)")
+    assert "n1 keeps driver 580.95.05" in " ".join(made.summary)
+    for own in made.nodes.values():
+        assert (own.driver.orders, own.driver.hold, own.driver.initramfs) == ([], None, [])
+        assert (set(own.packages.install), list(own.toolkit.install)) == (
+            {"g++", "python3.10-dev"},
+            ["cuda-toolkit-13-0"],
+        )
+
+    ready = clusters.after(before, made)
+    assert (checked(ready).findings, checked(ready).data["unchecked"]) == ([], [])
+    assert benchmarked(ready, "Socket", 0.93).verdict.startswith("Good")
+    placement, own = planned_jobs(ready, Request(script="train.py"))
+    assert (placement.ranks, placement.findings) == ({"n1": [0, 1], "n2": [2]}, [])
+    assert (own["n1"].env["CUDA_DEVICE_ORDER"], own["n2"].env["NCCL_SOCKET_IFNAME"]) == ("PCI_BUS_ID", "=eno1")
+
+    headerless = checked(ready, triton_error="CalledProcessError", compiler_error="Python.h: No such file or directory")
+    assert causes(headerless.findings) == [("build-tools-missing", "error", ["n1", "n2"])]
+    log_in(ready, monkeypatch, ("python", 9000))
+    with pytest.raises(Refusal) as refusal:
+        jobs.place(ready, Request(script="train.py"))
+    assert causes(refusal.value.findings) == [("gpu-busy", "error", ["n1"])]
+
+
+def test_desktops_get_no_driver_that_secure_boot_would_refuse():
+    before, supply = clusters.desktops()
+    before.settings = {node: replace(own, driver="595") for node, own in before.settings.items()}
+    made = provision(before, supply)
+    assert (made.nodes, ["Secure Boot" in f.evidence for f in made.findings if f.severity == "error"]) == (
+        {},
+        [True, True],
+    )
+
+
+def test_fresh_hgx_machines_get_620_with_its_fabric_manager_and_use_every_rail():
+    before, supply = clusters.hgx()
+    made = provision(before, supply)
+    assert (made.findings, made.summary[0]) == ([], "torch 2.16.0+cu132 (CUDA 13.2, NCCL 2.32.3)")
+    for own in made.nodes.values():
+        (order,) = own.driver.orders
+        assert (order.driver, order.install["nvidia-fabricmanager-direct"]) == ("620.70.06", "2.0.0.rel106-1")
+        assert {"libnvidia-fmdrv1", "gcc-13", "linux-headers-6.8.0-90-generic"} <= set(order.install)
+        assert (own.driver.services, own.driver.initramfs[0]) == (
+            ["nvidia-persistenced", "nvidia-fabricmanager"],
+            "update-initramfs",
+        )
+        assert {"docker.io", "nvidia-container-toolkit"} <= set(own.engine.order.install)
+    assert (made.image.source, made.image.receivers, made.image.recipe.base[-9:]) == ("n1", ["n2"], "3.12-slim")
+
+    ready = clusters.after(before, made, [clusters.H100] * 8)
+    assert verdict.outcome(ready, made, ["n1", "n2"], False, "laptop 1").findings == checked(ready).findings == []
+    assert "97% of the 400.0 Gbit/s line" in benchmarked(ready, "IB", 388).verdict
+    assert causes(benchmarked(ready, "Socket", 20).outcome.findings) == [("rdma-config", "error", [])]
+    placement, own = planned_jobs(ready, Request(script="train.py"))
+    assert (placement.world_size, own["n2"].env["NCCL_IB_HCA"].count("mlx5_")) == (16, 8)
+
+    ready.surveys["n2"].driver.fabric_manager_active = False
+    for outcome in (verdict.outcome(ready, made, ["n1", "n2"], False, "laptop 1"), checked(ready)):
+        assert causes(outcome.findings) == [("fabric-manager", "error", ["n2"])]
+
+
+def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
+    before, supply = clusters.rocky()
+    made = provision(before, supply)
+    assert causes(made.findings) == [("driver-too-old", "warning", ["n1", "n2"])]  # CUDA 13.2 by compatibility
+    for own in made.nodes.values():
+        assert (own.driver.hold, list(own.driver.orders[0].install)) == (
+            "580.95.05",
+            ["python3-dnf-plugin-versionlock"],
+        )
+        assert (own.engine.describe_gpus, own.engine.order.install["nvidia-container-toolkit"]) == (
+            "/var/run/cdi/nvidia.yaml",
+            "0:1.20.0-1",
+        )
+    assert "n1 10.1.0.1 (ens1f0np0)" in " ".join(made.summary)
+
+    ready = clusters.after(before, made)
+    assert checked(ready).findings == []
+    assert benchmarked(ready, "IB", 96).verdict.startswith("Good")
+    placement, own = planned_jobs(ready, Request(script="train.py"))
+    assert (placement.findings, own["n1"].env["NCCL_IB_HCA"]) == ([], "=mlx5_0:1")
+    assert own["n1"].container["gpu_options"] == ["--device=nvidia.com/gpu=all"]
+
+    assert causes(checked(ready, replace(FINE, verbs=False)).findings) == [("rdma-config", "error", ["n1", "n2"])]
+    without_verbs = jobs.place(ready, Request(script="train.py"), {"n1": False, "n2": False})
+    assert causes(without_verbs.findings) == [("rdma-config", "warning", ["n1", "n2"])]
+
+
+def test_sparks_get_arm_wheels_and_a_word_and_keep_the_vendors_driver():
+    before, supply = clusters.sparks()
+    made = provision(before, supply)
+    assert [f.nodes for f in made.findings if "aarch64" in f.evidence] == [["n1", "n2"]]
+    for own in made.nodes.values():
+        assert (own.driver, own.toolkit, own.packages, "aarch64" in own.environment.wheels[0].sha256) == (
+            None,
+            None,
+            None,
+            True,
+        )
+    ready = clusters.after(before, made)
+    assert checked(ready).findings == []
+    assert benchmarked(ready, "Socket", 9.3).verdict.startswith("Good")
+    assert jobs.place(ready, Request(script="train.py")).world_size == 2
+
+
+def test_an_image_for_x86_is_not_sent_to_a_spark():
+    mixed, supply = clusters.hgx()
+    mixed.surveys["n2"] = replace(clusters.sparks()[0].surveys["n2"], engine=Engine("28.2", toolkit=True))
+    made = provision(mixed, supply)
+    assert (("unsupported-hardware", "error", ["n2"]) in causes(made.findings), made.image.receivers) == (True, [])
