@@ -67,7 +67,7 @@ benchmark: setup ## Time allready beside its baselines on the lab; ROWS=... pick
 	$(BIN)/python -m benchmarks $(ROWS)
 
 docs: setup ## Write the generated pages of docs/
-	$(BIN)/python -m allready.manual docs
+	$(BIN)/python -m allready.report.manual docs
 
 lint: setup ## Run ruff, mypy and ansible-lint
 	$(BIN)/ruff check .

@@ -2,14 +2,14 @@
 
 from ipaddress import ip_interface
 
-from allready.cluster import Cluster
+from allready.config.settings import Settings
+from allready.model.cluster import Cluster
+from allready.model.lock import Lock
 from allready.node.environment import Environment, Wheel
 from allready.node.gpu.devices import Device, Gpus
 from allready.node.gpu.smi import Card, Reading
 from allready.node.interfaces import Interface, Route
 from allready.node.survey import Setup, Survey, System
-from allready.settings import Settings
-from allready.wheels.lock import Lock
 
 
 def nic(name, *addresses, **more):

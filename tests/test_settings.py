@@ -3,10 +3,12 @@ import configparser
 import pytest
 import yaml
 
-from allready import request, schema, settings, state
+from allready.config import request, schema, settings
+from allready.config.request import Request
+from allready.config.schema import BadVariable
 from allready.diagnosis import gpu_rules
-from allready.errors import InputError, Refusal
-from allready.request import Request
+from allready.model import state
+from allready.model.errors import Refusal
 from allready.runner import config
 from tests.commands import ROOT
 from tests.made_up import cluster, gpus, survey
@@ -27,9 +29,9 @@ from tests.made_up import cluster, gpus, survey
     ],
 )
 def test_a_bad_setting_is_refused_with_the_fix(variables, said):
-    with pytest.raises(InputError) as refusal:
+    with pytest.raises(BadVariable) as refusal:
         settings.parse(variables)
-    assert said in refusal.value.findings[0].fix
+    assert said in refusal.value.fix
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_yaml_off_and_command_line_text_are_understood():
 
 def test_only_per_node_settings_may_differ():
     assert settings.parse_cluster({"a": {"allready_interface": "x"}, "b": {}})["a"].interface == "x"
-    with pytest.raises(InputError, match="on a but None on b"):
+    with pytest.raises(BadVariable, match="on a but None on b"):
         settings.parse_cluster({"a": {"allready_torch": "2.8.0"}, "b": {}})
 
 

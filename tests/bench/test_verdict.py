@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from allready.bench import culprit, history, plan, speed
 from allready.bench.culprit import Alone, Pair
-from allready.diagnosis.findings import Finding, Outcome
+from allready.model.findings import Finding, Outcome
 from allready.node.rdma import Port
 from allready.report import page
 from tests.made_up import cluster, survey

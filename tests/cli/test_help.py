@@ -1,7 +1,8 @@
 import typer
 
-from allready import __version__, manual
+from allready import __version__
 from allready.cli import app
+from allready.report import manual
 from tests.commands import ROOT
 from tests.driving import allready
 

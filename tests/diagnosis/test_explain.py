@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from allready.diagnosis import catalogue, explain
-from allready.paths import PACKAGE
+from allready.storage.paths import PACKAGE
 from tests.commands import ROOT
 from tests.driving import allready
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from allready import paths
 from allready.lab import host
+from allready.storage import paths
 from tests.commands import ROOT, run
 from tests.driving import BIN, WITHOUT_TORCH, Site, allready
 

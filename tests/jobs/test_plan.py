@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 
 from allready.bench import plan as bench
-from allready.errors import Refusal
+from allready.config.request import Request
 from allready.jobs import plan
+from allready.model.errors import Refusal
 from allready.node.containers import Engine
 from allready.node.environment import Environment
 from allready.node.gpu.smi import Process
 from allready.node.rdma import Port
-from allready.request import Request
 from tests.made_up import cluster, gpus, nic, survey
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from allready.errors import InputError
-from allready.jobs import project
-from allready.request import Request
+from allready.config.request import Request
+from allready.model.errors import InputError
+from allready.transfer import project
 
 
 def tree(root, **files):

@@ -1,8 +1,8 @@
 import pytest
 
-from allready.errors import Refusal
 from allready.lab import solo
-from allready.wheels.lock import Target
+from allready.model.errors import Refusal
+from allready.model.lock import Target
 from tests.made_up import gpus
 
 HERE = Target("3.12", "x86_64", "2.39")

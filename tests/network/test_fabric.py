@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from allready.errors import Refusal
+from allready.model.errors import Refusal
+from allready.model.state import Peer, State
 from allready.network import fabric, peers, ports
-from allready.state import Peer, State
 from tests.made_up import cluster, nic, survey
 
 DOCKER = nic("docker0", "172.17.0.1/16", kind="bridge")

@@ -1,6 +1,6 @@
 import pytest
 
-from allready.paths import PACKAGE
+from allready.storage.paths import PACKAGE
 from tests.commands import run
 from tests.driving import BIN
 

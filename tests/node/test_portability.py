@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from allready.paths import PACKAGE
+from allready.storage.paths import PACKAGE
 
 NODE_FILES = sorted((PACKAGE / "node").rglob("*.py"))
 LOGIC = ("stack", "network", "diagnosis", "bench", "check", "jobs", "provision", "wheels")

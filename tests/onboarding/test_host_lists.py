@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 from allready.onboarding import host_lists, host_specs
 from allready.onboarding.host_specs import Host
 from tests.driving import allready

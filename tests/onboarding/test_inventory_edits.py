@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from allready import members
+from allready.config import members
 from allready.onboarding import inventory_text
 from allready.onboarding.host_specs import Host
 from tests.commands import run

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from allready.errors import Refusal
+from allready.model.errors import Refusal
 from allready.node.containers import Engine
 from allready.node.environment import Environment
 from allready.node.gpu.installation import Installation, Kernel

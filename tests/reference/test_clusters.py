@@ -8,16 +8,16 @@ from allready.bench import investigation
 from allready.bench import plan as bench
 from allready.check import verdict as check
 from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
-from allready.errors import Refusal
+from allready.config.request import Request
 from allready.jobs import plan as jobs
 from allready.jobs.reports import Report
+from allready.model.errors import Refusal
 from allready.network import fabric
 from allready.node.containers import Engine
 from allready.node.gpu import smi, usage
 from allready.node.jobs.records import Ending
 from allready.node.packages.model import Supply
 from allready.provision import plan, verdict
-from allready.request import Request
 from tests.made_up import EveryWheel
 from tests.reference import clusters
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.errors import InputError, Refusal
+from allready.model.errors import InputError, Refusal
 from allready.stack import catalogue, paper, reasons, solver, wheel_row
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver, Gpu, Machine, every_driver

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from allready.bench.speed import Line, mbit
 from allready.diagnosis import catalogue
-from allready.diagnosis.findings import Finding, Severity
+from allready.model.findings import Finding, Severity
 
 # A pair stands out below this share of the best.
 _STANDS_OUT = 0.6

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from allready import paths
 from allready.bench.culprit import Alone, Pair
 from allready.bench.speed import Line, mbit
 from allready.diagnosis import catalogue
-from allready.diagnosis.findings import Finding, Outcome
+from allready.model.findings import Finding, Outcome
 from allready.node.system import write
+from allready.storage import paths
 
 FORMAT = 1
 REGRESSION_BELOW = 0.85

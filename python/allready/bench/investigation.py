@@ -7,14 +7,14 @@ from typing import Any
 
 from allready.bench import culprit, history, plan, results, speed
 from allready.bench.history import Record
-from allready.cluster import Cluster
-from allready.codec import plain, typed
-from allready.diagnosis.findings import Finding, Outcome, merged
+from allready.config.request import Request
 from allready.jobs import verdict
 from allready.jobs.reports import Report
+from allready.model.cluster import Cluster
+from allready.model.codec import plain, typed
+from allready.model.findings import Finding, Outcome, merged
 from allready.network import fabric
 from allready.node.jobs.records import Job
-from allready.request import Request
 
 _TUNING_VARIABLES = ("NCCL_", "GLOO_", "TORCH_NCCL_", "OMP_")
 

@@ -2,11 +2,11 @@
 
 import json
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
+from allready.config.request import Request
 from allready.jobs import plan as jobs
 from allready.jobs import runtime
-from allready.request import Request
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
 
 _PAIR_SECONDS = 20
 

@@ -3,10 +3,10 @@
 import statistics
 from dataclasses import dataclass, field
 
-from allready.codec import typed
-from allready.diagnosis.findings import Finding, Outcome, merged
 from allready.jobs import verdict
 from allready.jobs.reports import Report
+from allready.model.codec import typed
+from allready.model.findings import Finding, Outcome, merged
 
 # A rank saves its report every second; one that has not for this long was frozen.
 _FROZEN_SECONDS = 4

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
 from allready.network import nccl
 from allready.network.fabric import Link
 

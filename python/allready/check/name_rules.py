@@ -5,8 +5,8 @@ from collections import Counter
 from ipaddress import ip_address, ip_interface
 
 from allready.check.observations import Observed
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
 from allready.network import peers
 from allready.network.fabric import Link
 

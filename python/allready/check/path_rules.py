@@ -3,8 +3,8 @@
 from collections import Counter
 
 from allready.check.observations import Observed, Path
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, Severity
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
 from allready.network import fabric, ports
 from allready.network.fabric import Link
 

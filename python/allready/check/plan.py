@@ -4,8 +4,8 @@ import random
 import secrets
 from dataclasses import dataclass
 
-from allready.cluster import Cluster
 from allready.jobs import runtime
+from allready.model.cluster import Cluster
 from allready.network import nccl, peers, ports
 from allready.network.fabric import Link
 from allready.node.containers import Container

@@ -1,8 +1,8 @@
 """Limits and room as the job would have them, against the fabric and the size of the job."""
 
 from allready.check.observations import Resources
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, Severity
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
 
 MIB, GIB = 2**20, 2**30
 _RAISE = "Run `allready provision`. If it stays, look for a lower limit in /etc/systemd/system/user@*.service.d there."

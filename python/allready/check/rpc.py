@@ -1,9 +1,9 @@
 """`check --rpc`: a round trip between all pairs, which tells a broken network from a slow program."""
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, Outcome, merged
 from allready.jobs import plan, verdict
 from allready.jobs.reports import Report
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Outcome, merged
 
 _SECONDS = 10
 

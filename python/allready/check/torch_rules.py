@@ -3,10 +3,10 @@
 import re
 
 from allready.check.observations import Torch
-from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules, node_rules
-from allready.diagnosis.findings import Finding, Severity
 from allready.jobs.runtime import IMAGE_FIX
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
 from allready.network import fabric
 from allready.stack import catalogue
 from allready.stack.machines import Driver

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from allready.cli.target import Target, on_cluster, option
-from allready.diagnosis.findings import Outcome
+from allready.model.findings import Outcome
 
 app = typer.Typer()
 

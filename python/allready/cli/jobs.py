@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from allready.cli.target import Target, on_cluster, option
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError
+from allready.model.errors import InputError
+from allready.model.findings import Outcome
 
 app = typer.Typer()
 

@@ -11,9 +11,9 @@ import typer
 from allready.cli import cluster
 from allready.cli.session import Finished, Json
 from allready.cli.target import Target, option
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError
 from allready.lab.layout import Lab
+from allready.model.errors import InputError
+from allready.model.findings import Outcome
 from allready.report import text
 from allready.runner.where import Where
 

@@ -11,8 +11,8 @@ import typer
 from allready.cli import cluster
 from allready.cli.session import Finished, Json
 from allready.cli.target import Target, on_cluster, option
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError
+from allready.model.errors import InputError
+from allready.model.findings import Outcome
 
 init_app = typer.Typer()
 app = typer.Typer(help="Add or remove a machine.", epilog="Example: allready node add gpu5", no_args_is_help=True)

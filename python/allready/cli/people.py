@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from allready.cli.target import Target, on_cluster, option
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError, Refusal
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Outcome
 
 if TYPE_CHECKING:
-    from allready.members import Member
+    from allready.config.members import Member
 
 app = typer.Typer(
     help="Add, remove or list members.", epilog="Example: allready user add kim --key kim.pub", no_args_is_help=True
@@ -36,7 +36,7 @@ def add(
     ] = False,
 ) -> Outcome:
     """Give someone the same account on every node, with the right to launch jobs."""
-    from allready import members
+    from allready.config import members
     from allready.onboarding import user_text
 
     try:
@@ -57,7 +57,7 @@ def add(
 @on_cluster
 def remove(target: Target, name: str) -> Outcome:
     """Lock a member's account and end their sessions. Their files stay."""
-    from allready.members import Member
+    from allready.config.members import Member
 
     declared = _declared(target)
     if name not in declared:
@@ -79,7 +79,7 @@ def list_(target: Target) -> Outcome:
 
 
 def _declared(target: Target) -> dict[str, Any]:
-    from allready.members import Member
+    from allready.config.members import Member
 
     listed = target.play("user_list").outcome
     if not listed.ok:

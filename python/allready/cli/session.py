@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from allready.diagnosis.findings import Finding, Outcome
-from allready.errors import InputError, Refusal
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding, Outcome
 from allready.report import text
 
 INTERRUPTED = 130

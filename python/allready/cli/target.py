@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from allready.cli.session import INTERRUPTED, Finished, Json, interrupted
-from allready.diagnosis.findings import Outcome
-from allready.errors import Refusal
+from allready.model.errors import Refusal
+from allready.model.findings import Outcome
 from allready.runner.where import Where
 
 if TYPE_CHECKING:

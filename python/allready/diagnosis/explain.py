@@ -4,9 +4,9 @@ import io
 import zlib
 
 from allready.diagnosis import catalogue, log_scan, log_stream
-from allready.diagnosis.findings import Finding, Outcome
 from allready.diagnosis.log_scan import Hit
-from allready.errors import InputError
+from allready.model.errors import InputError
+from allready.model.findings import Finding, Outcome
 
 # The bands of log_rules.toml.
 _NAMES_THE_CAUSE, _CONSEQUENCE, _ONLY_SAYS_FAILED = 80, 46, 28

@@ -1,8 +1,8 @@
 """Findings about a node's GPUs and driver, from its survey."""
 
-from allready import gpu_names
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, Severity
+from allready.config import gpu_names
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
 from allready.node.gpu.installation import Installation
 from allready.stack import supply
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, merged
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, merged
 
 _NO_NAME, _NO_SSHD, _DOWN = "its name does not resolve", "it refuses SSH connections", "it is down or cut off"
 # What Ansible or ssh said, what it means, and what to do. The first match wins.

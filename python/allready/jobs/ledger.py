@@ -4,8 +4,8 @@ import shlex
 import time
 from dataclasses import dataclass, replace
 
-from allready.diagnosis.findings import Finding, Outcome
-from allready.errors import InputError, Refusal
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding, Outcome
 from allready.node.jobs.records import Ending
 
 _TERMINATED = 143

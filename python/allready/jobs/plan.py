@@ -5,16 +5,16 @@ import secrets
 import time
 from dataclasses import dataclass, replace
 
-from allready.cluster import Cluster
-from allready.codec import plain
+from allready.config.request import Request
 from allready.diagnosis import gpu_rules
-from allready.diagnosis.findings import Finding, merged
-from allready.errors import Refusal
 from allready.jobs import rdma_rules, runtime
+from allready.model.cluster import Cluster
+from allready.model.codec import plain
+from allready.model.errors import Refusal
+from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.jobs.records import PORT_PLACEHOLDER, Job
-from allready.request import Request
 
 _PORT_CHOICES = 4
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, Severity
 from allready.jobs.runtime import IMAGE_FIX
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
 from allready.network import nccl
 
 

@@ -1,8 +1,8 @@
 """Where a job's processes run on a node: in an environment or a container, and on which GPUs."""
 
-from allready.cluster import Cluster
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Finding, merged
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, merged
 from allready.node.containers import Container, Engine
 from allready.node.gpu.smi import Card
 from allready.stack.catalogue import numbers

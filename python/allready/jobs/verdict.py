@@ -5,8 +5,8 @@ import signal
 from collections import Counter
 
 from allready.diagnosis import explain
-from allready.diagnosis.findings import Finding
 from allready.jobs.reports import Rank, Report
+from allready.model.findings import Finding
 
 _TRACEBACK_LINES = 30
 # torch follows an abort's one telling line with pages of C++ stack.

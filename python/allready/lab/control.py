@@ -6,11 +6,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from allready.codec import typed
-from allready.diagnosis.findings import Finding
-from allready.errors import InputError, Refusal
 from allready.lab import host
 from allready.lab.layout import MAX_NODES, Lab
+from allready.model.codec import typed
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding
 
 
 def up(lab: Lab, count: int, *gpus: str) -> None:

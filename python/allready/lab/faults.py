@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from allready.errors import InputError
 from allready.lab import machine
 from allready.lab.host import inside, run
 from allready.lab.layout import Lab, Node
+from allready.model.errors import InputError
 
 _VERSION_FILE = "/opt/allready/env/lib/python3*/site-packages/torch/version.py"
 _USER_LIMITS = "/etc/systemd/system/user@.service.d/99-lab.conf"

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 
 # The PCI device id, the compute capability and the MiB of each.
 MODELS = {

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
 
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _PACKAGE_OF = {

@@ -10,11 +10,11 @@ import os
 import signal
 import sys
 
-from allready.codec import plain
-from allready.diagnosis.findings import Finding
-from allready.errors import InputError, Refusal
 from allready.lab import faults, gpus, lifecycle, machine, repository
 from allready.lab.layout import Lab
+from allready.model.codec import plain
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding
 
 
 def main(verb: str, name: str, *arguments: str) -> None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 
 CACHE = Path("/var/cache/allready-lab")
 LABS = Path("/var/lib/allready-lab")

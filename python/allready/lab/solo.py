@@ -6,11 +6,11 @@ from pathlib import Path
 
 import yaml
 
-from allready import paths
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
 from allready.lab.host import LabError, say
 from allready.lab.layout import TORCH
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
+from allready.model.lock import Target
 from allready.node import environment as builder
 from allready.node.gpu import devices
 from allready.node.gpu.smi import Card
@@ -18,8 +18,8 @@ from allready.node.system import NodeError
 from allready.stack import catalogue, reasons, solver
 from allready.stack.catalogue import Build
 from allready.stack.machines import Driver, Gpu, Machine
+from allready.storage import paths
 from allready.wheels import house
-from allready.wheels.lock import Target
 
 _LEVERS = reasons.Levers(lambda build: f"install {build} beside allready", "update this machine's driver")
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
+from allready.model.cluster import Cluster
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
 from allready.node.interfaces import Interface, Route
 
 Address = ipaddress.IPv4Interface | ipaddress.IPv6Interface

@@ -1,6 +1,6 @@
 """What NCCL, Gloo and TensorPipe are told about the network."""
 
-from allready.cluster import Cluster
+from allready.model.cluster import Cluster
 from allready.network.fabric import Link
 from allready.node.rdma import Port
 from allready.stack.catalogue import numbers

@@ -3,10 +3,10 @@
 import ipaddress
 import re
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
+from allready.model.state import Peer
 from allready.network.fabric import Link
-from allready.state import Peer
 
 _HOST_NAME = re.compile(r"(?!localhost\b)[a-z0-9_][a-z0-9_.-]{0,252}", re.IGNORECASE)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Finding
+from allready.model.findings import Finding
 from allready.onboarding.host_specs import Host
 
 _NO_PASSWORDS = ("-oPasswordAuthentication=no", "-oKbdInteractiveAuthentication=no")

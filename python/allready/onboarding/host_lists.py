@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 from allready.node.system import read
 from allready.onboarding import host_specs, user_text
 from allready.onboarding.host_specs import MAX_HOSTS, Host, is_address

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 from allready.onboarding.inventory_text import USERS, CannotEdit
 
 

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 
 MAX_BYTES = 2**20
 

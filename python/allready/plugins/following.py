@@ -6,10 +6,10 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from allready import channel
 from allready.plugins.remote import NoAnswer, NodeStep
 from allready.plugins.step import Play
 from allready.report.text import printable
+from allready.runner import channel
 
 _POLL_SECONDS = 3
 # Each poll starts a Python on the node, which a benchmark would feel.

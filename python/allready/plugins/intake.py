@@ -1,10 +1,10 @@
 """What the action `allready_request` does, once it knows that the package can be imported."""
 
-from allready import request
-from allready.errors import InputError
-from allready.jobs import project
+from allready.config import request
+from allready.config.settings import Settings
+from allready.model.errors import InputError
 from allready.plugins.step import Play, Step
-from allready.settings import Settings
+from allready.transfer import project
 
 
 class Intake(Step):

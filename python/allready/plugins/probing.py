@@ -2,9 +2,9 @@
 
 from allready.check.observations import Observed
 from allready.check.verdict import Probing
-from allready.codec import typed
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Finding
+from allready.model.codec import typed
+from allready.model.findings import Finding
 from allready.network.fabric import Link
 from allready.plugins.step import Play
 

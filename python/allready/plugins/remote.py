@@ -10,10 +10,10 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from allready import archive
-from allready.codec import plain
+from allready.model.codec import plain
 from allready.node.entry import ANSWER_MARK
 from allready.plugins.step import ModuleFailed, Play, Step
+from allready.transfer import archive
 
 # The archive travels with each call and stays in memory: no cache on the node can be stale, full or tampered with.
 _BOOTSTRAP = (

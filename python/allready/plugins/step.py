@@ -8,15 +8,16 @@ from typing import Any, TypeVar
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from allready import channel, schema, settings
-from allready.cluster import Cluster
-from allready.codec import plain, typed
+from allready.config import schema, settings
+from allready.config.request import Request
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Outcome
-from allready.errors import Refusal
+from allready.model.cluster import Cluster
+from allready.model.codec import plain, typed
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Outcome
 from allready.node.survey import Survey
 from allready.report import text
-from allready.request import Request
+from allready.runner import channel
 
 T = TypeVar("T")
 Result = dict[str, Any]
@@ -112,6 +113,8 @@ class Step(ActionBase):
             value = self.step(Play(task_vars or {}, self._templar))
         except Refusal as refusal:
             value = Outcome(refusal.findings)
+        except schema.BadVariable as bad:
+            value = Outcome(InputError(bad.evidence, bad.fix).findings)
         except ModuleFailed as failure:
             value = {"failed": True, "msg": str(failure)}
         result = conclude(value) if isinstance(value, Outcome) else value

@@ -1,9 +1,9 @@
 """The same account for each member on every node. A clash anywhere is refused before any change."""
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding, merged
-from allready.errors import Refusal
-from allready.members import Member
+from allready.config.members import Member
+from allready.model.cluster import Cluster
+from allready.model.errors import Refusal
+from allready.model.findings import Finding, merged
 from allready.node.accounts import Account, Accounts
 
 # Well clear of the numbers that useradd hands out.

@@ -1,6 +1,6 @@
 """The compilers and headers that Triton and torch.compile call for when a model first runs on a GPU."""
 
-from allready.diagnosis.findings import Finding
+from allready.model.findings import Finding
 from allready.provision import systems
 from allready.provision.gpu_node import GpuNode
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from allready.diagnosis.findings import Finding
+from allready.model.findings import Finding
 from allready.node.packages.model import Order, of_driver
 from allready.provision import files, systems
 from allready.provision.files import Write

@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from allready.cluster import Cluster
-from allready.errors import InputError
+from allready.model.cluster import Cluster
+from allready.model.errors import InputError
+from allready.model.lock import Lock, Target
+from allready.model.state import Stack
 from allready.node.environment import Wheel
 from allready.stack.catalogue import Build, numbers
 from allready.stack.machines import Machine
-from allready.state import Stack
 from allready.wheels.house import Wheelhouse
-from allready.wheels.lock import Lock, Target
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from allready import archive
-from allready.codec import plain
+from allready.model.codec import plain
 from allready.node import boot, environment, hosts, limits
 from allready.node.firewall.policy import Policy
 from allready.node.survey import File, Setup
+from allready.transfer import archive
 
 HEADER = "# Written by allready. Edits are undone at the next provision.\n"
 OPEN_FILES = 1 << 20

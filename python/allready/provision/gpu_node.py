@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from allready.cluster import Cluster
-from allready.diagnosis.findings import Finding
+from allready.config.settings import Settings
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.packages.model import Package, Supply, upstream
 from allready.node.survey import Setup, Survey
 from allready.provision import systems
-from allready.settings import Settings
 from allready.stack import catalogue, supply
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver, Gpu, Machine, every_driver

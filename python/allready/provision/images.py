@@ -6,12 +6,12 @@ from pathlib import Path
 
 import jinja2
 
-from allready.cluster import Cluster
 from allready.diagnosis import catalogue
-from allready.diagnosis.findings import Finding
-from allready.errors import InputError
-from allready.jobs import project
 from allready.jobs.runtime import IMAGE_FIX
+from allready.model.cluster import Cluster
+from allready.model.errors import InputError
+from allready.model.findings import Finding
+from allready.model.lock import Lock
 from allready.network import nccl
 from allready.node import bytecode, environment
 from allready.node.containers import Engine
@@ -20,7 +20,7 @@ from allready.node.packages.model import Order, Package, upstream
 from allready.provision.gpu_node import GpuNode
 from allready.stack import supply
 from allready.stack.catalogue import numbers
-from allready.wheels.lock import Lock
+from allready.transfer import project
 
 # The engine, under each name that it goes by, and then what it needs where that is packaged apart.
 _PACKAGES = {

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from allready.diagnosis.findings import Finding
+from allready.model.findings import Finding
+from allready.model.state import State
 from allready.network import nccl, ports
 from allready.node import hosts, rdma
 from allready.node.accounts import Account
@@ -15,7 +16,6 @@ from allready.provision.environments import EnvironmentStep
 from allready.provision.files import Write
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import EngineSteps
-from allready.state import State
 
 _VERBS_PACKAGES = ("ibverbs-providers", "libibverbs")
 

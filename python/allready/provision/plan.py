@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules, node_rules
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
+from allready.model.cluster import Cluster
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
+from allready.model.state import Stack, State
 from allready.network import fabric, nccl, peers
 from allready.node.containers import Engine
 from allready.node.packages.model import Supply
@@ -18,7 +19,6 @@ from allready.stack import catalogue, reasons, solver, supply
 from allready.stack.catalogue import Build
 from allready.stack.machines import Driver
 from allready.stack.solver import Question, Solution
-from allready.state import Stack, State
 from allready.wheels.house import Wheelhouse
 
 _LEVERS = reasons.Levers(

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules
-from allready.diagnosis.findings import Finding, Outcome, merged
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Outcome, merged
 from allready.provision.plan import Plan
 
 

@@ -4,9 +4,9 @@ import time
 from typing import Any
 
 from allready.bench.history import Record
-from allready.cluster import Cluster
 from allready.diagnosis import gpu_rules
-from allready.diagnosis.findings import Outcome
+from allready.model.cluster import Cluster
+from allready.model.findings import Outcome
 from allready.node import hosts
 from allready.report import text
 

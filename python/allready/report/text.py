@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from allready.diagnosis.findings import Finding, Outcome
+from allready.model.findings import Finding, Outcome
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"error": "1;31", "warning": "1;33"}

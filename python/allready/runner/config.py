@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from allready import paths
+from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.
 DEFAULTS = {

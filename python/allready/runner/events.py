@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import replace
 from typing import IO, Any
 
-from allready.codec import typed
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Finding, Outcome, merged
+from allready.model.codec import typed
+from allready.model.findings import Finding, Outcome, merged
 from allready.runner import complaints
 from allready.runner.progress import Progress
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import ansible_runner
 
-from allready import channel, paths
-from allready.diagnosis.findings import Outcome
-from allready.request import Request
-from allready.runner import config
+from allready.config.request import Request
+from allready.model.findings import Outcome
+from allready.runner import channel, config
 from allready.runner.events import Events
 from allready.runner.progress import Progress
 from allready.runner.where import Where
+from allready.storage import paths
 
 _LOGS_KEPT = 50
 

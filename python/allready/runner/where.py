@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 from allready.runner import config
 
 

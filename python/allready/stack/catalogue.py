@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from allready.errors import InputError
+from allready.model.errors import InputError
 
 Numbers = tuple[int, ...]
 

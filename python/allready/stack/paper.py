@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from allready import settings, values
-from allready.diagnosis.findings import Finding, Outcome
-from allready.errors import InputError, Refusal
+from allready.config import settings, values
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding, Outcome
 from allready.stack import catalogue, reasons, solver
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from allready.diagnosis.findings import Finding, merged
+from allready.model.findings import Finding, merged
 from allready.stack import catalogue, solver
 from allready.stack.catalogue import Build, numbers
 from allready.stack.machines import Machine, every_driver

@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from allready import paths
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
+from allready.model.lock import Lock, Target
 from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
+from allready.storage import paths
 from allready.wheels import tools
-from allready.wheels.lock import Lock, Target
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)

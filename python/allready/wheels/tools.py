@@ -16,9 +16,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from allready.diagnosis.findings import Finding
-from allready.errors import InputError, Refusal
-from allready.wheels.lock import Target
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding
+from allready.model.lock import Target
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 40))
 _NETWORK_FIX = "Check this machine's connection, and the sources that `pip config list` shows."

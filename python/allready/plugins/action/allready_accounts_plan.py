@@ -1,6 +1,6 @@
 """Plans the members' accounts on every node."""
 
-from allready.errors import Refusal
+from allready.model.errors import Refusal
 from allready.plugins.step import Play, Step
 from allready.provision import accounts
 

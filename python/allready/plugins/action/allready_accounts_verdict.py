@@ -1,6 +1,6 @@
 """Lists the declared members. After changes, it also names the nodes that missed them."""
 
-from allready.diagnosis.findings import Finding, Outcome
+from allready.model.findings import Finding, Outcome
 from allready.plugins.step import Play, Step
 
 

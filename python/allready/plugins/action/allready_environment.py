@@ -1,6 +1,6 @@
 """Sends a node the wheels that it lacks, and has the module of this name build the environment."""
 
-from allready.codec import typed
+from allready.model.codec import typed
 from allready.plugins.remote import NodeStep
 from allready.plugins.step import Play
 from allready.provision.environments import EnvironmentStep

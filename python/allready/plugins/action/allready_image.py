@@ -6,11 +6,11 @@ from typing import Any
 
 from ansible import constants
 
-from allready.codec import plain, typed
-from allready.jobs import project
+from allready.model.codec import plain, typed
 from allready.plugins.remote import NodeStep
 from allready.plugins.step import ModuleFailed, Play
 from allready.provision.images import ImageStep, Recipe
+from allready.transfer import project
 from allready.wheels import house
 
 

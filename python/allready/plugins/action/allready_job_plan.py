@@ -5,14 +5,15 @@ from pathlib import Path
 
 from ansible import constants
 
-from allready import channel
 from allready.bench import plan as bench
 from allready.check import rpc
-from allready.diagnosis.findings import Outcome
-from allready.jobs import plan, project
+from allready.jobs import plan
+from allready.model.findings import Outcome
 from allready.plugins import probing
 from allready.plugins.step import Play, Step, say
 from allready.report import text
+from allready.runner import channel
+from allready.transfer import project
 
 
 class ActionModule(Step):

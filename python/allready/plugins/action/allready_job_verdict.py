@@ -3,11 +3,11 @@
 from allready.bench import investigation
 from allready.bench.history import Record
 from allready.check import rpc
-from allready.codec import typed
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Finding, Outcome, merged
 from allready.jobs import verdict
 from allready.jobs.reports import Report
+from allready.model.codec import typed
+from allready.model.findings import Finding, Outcome, merged
 from allready.node.jobs.records import Job
 from allready.plugins.step import Play, Step
 

@@ -1,10 +1,10 @@
 """Puts together what the nodes answered about the user's jobs."""
 
-from allready.codec import typed
 from allready.diagnosis import node_rules
-from allready.diagnosis.findings import Outcome
 from allready.jobs import ledger, verdict
 from allready.jobs.reports import Report
+from allready.model.codec import typed
+from allready.model.findings import Outcome
 from allready.plugins.step import Play, Step
 
 

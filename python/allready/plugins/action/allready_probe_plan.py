@@ -1,9 +1,9 @@
 """Plans the probes. Before a job, first refuses whatever the surveys alone rule out."""
 
 from allready.check import plan
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
 from allready.jobs import plan as jobs
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
 from allready.network import fabric
 from allready.plugins.step import Play, Step
 

@@ -1,6 +1,6 @@
 """Plans the changes for all nodes, and fetches the wheels that they will need."""
 
-from allready.codec import typed
+from allready.model.codec import typed
 from allready.node.packages.model import Supply
 from allready.plugins.step import Play, Step, say
 from allready.provision import plan

@@ -1,6 +1,6 @@
 """Sums provisioning up, and fails the play if any node is not ready."""
 
-from allready.codec import typed
+from allready.model.codec import typed
 from allready.node.survey import machine_identity
 from allready.plugins.step import Play, Step
 from allready.provision import images, verdict

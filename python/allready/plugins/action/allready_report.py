@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from allready.bench import history
-from allready.diagnosis.findings import Outcome
-from allready.errors import InputError
+from allready.model.errors import InputError
+from allready.model.findings import Outcome
 from allready.plugins.step import Play, Step
 from allready.report import page
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from allready import gpu_names, state
-from allready.diagnosis.findings import Finding
+from allready.config import gpu_names
+from allready.config.settings import Settings
+from allready.model import state
+from allready.model.findings import Finding
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
 from allready.node.survey import Survey
-from allready.settings import Settings
 
 
 @dataclass

@@ -1,8 +1,6 @@
 """The two ways in which allready says no."""
 
-from __future__ import annotations
-
-from allready.diagnosis.findings import Finding
+from allready.model.findings import Finding
 
 
 class Refusal(Exception):

@@ -4,10 +4,17 @@ from collections.abc import Mapping
 from dataclasses import field, fields
 from typing import Any, TypeVar
 
-from allready.errors import InputError
-from allready.values import Parser
+from allready.config.values import Parser
 
 T = TypeVar("T")
+
+
+class BadVariable(Exception):
+    """What is wrong with a setting or a request, and how to put it right."""
+
+    def __init__(self, evidence: str, fix: str) -> None:
+        super().__init__(evidence)
+        self.evidence, self.fix = evidence, fix
 
 
 def variable(default: Any, parse: Parser, meaning: str, **more: object) -> Any:
@@ -25,5 +32,5 @@ def load(kind: type[T], variables: Mapping[str, Any], prefix: str = "") -> T:
         except ValueError as error:
             shown = repr(given) if len(repr(given)) < 80 else repr(given)[:77] + "..."
             shown = "what it is" if "PRIVATE" in repr(given) else shown
-            raise InputError(f"{prefix}{spec.name} cannot be {shown}.", f"{error}.") from None
+            raise BadVariable(f"{prefix}{spec.name} cannot be {shown}.", f"{error}.") from None
     return kind(**values)

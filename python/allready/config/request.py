@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from allready import values
-from allready.errors import InputError
-from allready.schema import variable
+from allready.config import values
+from allready.config.schema import BadVariable, variable
 
 
 def _counts(value: object) -> tuple[int, ...]:
@@ -48,35 +47,35 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:
-            raise InputError("The smallest message is larger than the largest.", "Lower min_bytes.")
+            raise BadVariable("The smallest message is larger than the largest.", "Lower min_bytes.")
         if (self.detach or self.max_restarts) and not self.script:
-            raise InputError("detach and max_restarts are for scripts, not for the benchmark.", "Leave them out.")
+            raise BadVariable("detach and max_restarts are for scripts, not for the benchmark.", "Leave them out.")
 
 
 def select(request: Request, cluster: list[str], within_limit: list[str]) -> list[str]:
     if not cluster:
-        raise InputError(
+        raise BadVariable(
             "The inventory has no hosts in a group named `cluster`.",
             "List your machines under `cluster` (see inventory/hosts.yml.example), and name the file with -i.",
         )
     offered = [node for node in cluster if node in within_limit]
     if not offered:
-        raise InputError("--limit leaves no host of the group `cluster`.", f"Name some of: {_listed(cluster)}.")
+        raise BadVariable("--limit leaves no host of the group `cluster`.", f"Name some of: {_listed(cluster)}.")
     for name in request.node_names:
         if name not in offered:
-            raise InputError(f"{name!r} is not a node that this run may use.", f"Name some of: {_listed(offered)}.")
+            raise BadVariable(f"{name!r} is not a node that this run may use.", f"Name some of: {_listed(offered)}.")
         if request.node_names.count(name) > 1:
-            raise InputError(f"{name} is named twice.", "Name each node once.")
+            raise BadVariable(f"{name} is named twice.", "Name each node once.")
     offered = list(request.node_names) or offered
     if request.nodes and request.nodes > len(offered):
-        raise InputError(
+        raise BadVariable(
             f"{request.nodes} nodes were asked for, but there {'is' if len(offered) == 1 else 'are'} "
             f"only {len(offered)} ({_listed(offered)}).",
             f"Ask for {len(offered)} or fewer, or add machines to the group `cluster`.",
         )
     selected = offered[: request.nodes]
     if len(request.nproc_per_node) not in (0, 1, len(selected)):
-        raise InputError(
+        raise BadVariable(
             f"There are {len(request.nproc_per_node)} process counts for {len(selected)} nodes.",
             "Give one count for all nodes, or one for each.",
         )

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from allready import values
+from allready.config import values
 
 _BUS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?")
 _DEVICE = re.compile(r"(?:0x|10de:)?([0-9a-f]{4})(?:10de)?")

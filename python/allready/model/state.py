@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from allready.codec import plain, typed
-from allready.diagnosis.findings import Finding
-from allready.errors import Refusal
-from allready.wheels.lock import Lock
+from allready.model.codec import plain, typed
+from allready.model.errors import Refusal
+from allready.model.findings import Finding
+from allready.model.lock import Lock
 
 FORMAT = 1
 

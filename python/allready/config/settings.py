@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from allready import gpu_names, members, schema, values
-from allready.errors import InputError
-from allready.schema import variable
+from allready.config import gpu_names, members, schema, values
+from allready.config.schema import BadVariable, variable
 
 PREFIX = "allready_"
 TORCH_VERSION = values.matching(r"\d+\.\d+(\.\d+)?(\+(cpu|cu\d{3}))?", "Give a version, such as '2.13.0'")
@@ -138,7 +137,7 @@ def parse(variables: Mapping[str, Any]) -> Settings:
             stems = [setting.removeprefix(PREFIX) for setting in known]
             close = difflib.get_close_matches(name.lower().removeprefix(PREFIX), stems, n=1)
             advice = f"Did you mean {PREFIX}{close[0]}?" if close else f"The settings are: {', '.join(known)}."
-            raise InputError(f"{name} is not a setting.", advice)
+            raise BadVariable(f"{name} is not a setting.", advice)
     return schema.load(Settings, variables, PREFIX)
 
 
@@ -149,13 +148,13 @@ def parse_cluster(variables: Mapping[str, Mapping[str, Any]]) -> dict[str, Setti
         for node in () if spec.metadata.get("per_node") else others:
             one, other = getattr(settings[first], spec.name), getattr(settings[node], spec.name)
             if one != other:
-                raise InputError(
+                raise BadVariable(
                     f"{PREFIX}{spec.name} is {one!r} on {first} but {other!r} on {node}.",
                     "It holds for the whole cluster: set it once, in the group's vars.",
                 )
     if len({bool(own.env) for own in settings.values()}) > 1:
-        raise InputError(f"{PREFIX}env is set for some nodes only.", "Set it for all nodes, or for none.")
+        raise BadVariable(f"{PREFIX}env is set for some nodes only.", "Set it for all nodes, or for none.")
     shared = settings[first]
     if sum(map(bool, (shared.image_base, shared.dockerfile, shared.image))) > 1:
-        raise InputError(f"{PREFIX}image, {PREFIX}dockerfile and {PREFIX}image_base exclude each other.", "Set one.")
+        raise BadVariable(f"{PREFIX}image, {PREFIX}dockerfile and {PREFIX}image_base exclude each other.", "Set one.")
     return settings

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pathspec
 
-from allready.errors import InputError
-from allready.request import Request
+from allready.config.request import Request
+from allready.model.errors import InputError
 
 MAX_BYTES = 200 * 2**20
 MAX_FILES = 20_000

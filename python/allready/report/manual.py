@@ -1,13 +1,13 @@
-"""For maintainers: `python -m allready.manual DIRECTORY` writes the pages that come from schemas and data."""
+"""For maintainers: `python -m allready.report.manual DIRECTORY` writes the pages that come from schemas and data."""
 
 import sys
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
+from allready.config.request import Request
+from allready.config.settings import PREFIX, Settings
 from allready.diagnosis import catalogue
-from allready.request import Request
-from allready.settings import PREFIX, Settings
 
 _GENERATED = "<!-- Written by `make docs`. Edit {}. -->"
 _SETTINGS = """\

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from allready import values
+from allready.config import values
 
 NAME = values.matching(
     r"[a-z_][a-z0-9_-]{0,31}", "A user name has lower-case letters, digits, - and _, and a letter first"

@@ -1,0 +1,1 @@
+"""What users give: settings, the request of one run, members, and the parsers of their values."""

@@ -1,0 +1,1 @@
+"""The types that every other package uses: findings, causes, errors, the cluster and its stored state."""

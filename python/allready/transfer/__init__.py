@@ -1,0 +1,1 @@
+"""Packing what travels to the nodes: allready's own node code, and the user's project."""
