@@ -12,7 +12,6 @@ from allready.bench import plan as bench_plan
 from allready.check import path_rules, plan, torch_rules, verdict
 from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
 from allready.config.request import Request
-from allready.diagnosis import gpu_rules
 from allready.jobs import plan as job_plan
 from allready.jobs import runtime
 from allready.model.codec import typed
@@ -23,6 +22,7 @@ from allready.node.gpu.smi import Process
 from allready.node.health import Health
 from allready.node.probe import surroundings
 from allready.node.rdma import Port
+from allready.readiness import gpu_rules
 from tests.made_up import cluster, gpus, nic, survey
 
 FINE = Resources(memlock=-1, open_files=65536, shm_total=2**34, shm_free=2**34, backlog=4096)

@@ -2,10 +2,10 @@ import pytest
 
 from allready.lab import solo
 from allready.model.errors import Refusal
-from allready.model.lock import Target
+from allready.model.lock import Platform
 from tests.made_up import gpus
 
-HERE = Target("3.12", "x86_64", "2.39")
+HERE = Platform("3.12", "x86_64", "2.39")
 
 
 @pytest.mark.parametrize(
@@ -24,5 +24,5 @@ def test_the_gpu_demo_takes_a_build_that_suits_the_running_driver(capability, dr
 def test_and_says_so_where_none_does():
     with pytest.raises(Refusal, match="keeps driver 470"):
         solo.build_for(
-            gpus("20b2", driver="470.256.02").reading.cards, Target("3.14", "x86_64", "2.39"), lambda _: True
+            gpus("20b2", driver="470.256.02").reading.cards, Platform("3.14", "x86_64", "2.39"), lambda _: True
         )

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from allready.diagnosis import gpu_rules
 from allready.node.gpu import devices, smi, usage
 from allready.node.system import Done
+from allready.readiness import gpu_rules
 from tests.commands import ROOT
 from tests.made_up import cluster, survey
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allready.model.errors import InputError, Refusal
-from allready.stack import catalogue, paper, reasons, solver, wheel_row
+from allready.stack import by_description, catalogue, reasons, solver, wheel_row
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
 from tests.commands import ROOT
@@ -17,7 +17,7 @@ from tests.driving import allready
 TODAY = date(2026, 12, 25)
 CASES = ROOT.parent / "shared/cases/stack.json"
 DATA = catalogue.load()
-LEVERS = reasons.Levers(str, "free them")
+LEVERS = reasons.Remedies(str, "free them")
 
 GPUS = st.sampled_from([Gpu(generation.name, generation) for generation in DATA.generations])
 DRIVERS = st.sampled_from([*every_driver(), Driver("525.60.11", "proprietary"), Driver("570.26", "open")])
@@ -83,7 +83,7 @@ def test_the_model_labelled_cases(key):
             "+".join(g[key] for g in n["gpus"]) + (f"@{n['installed_driver']}" if n["installed_driver"] else "")
             for n in case["nodes"]
         ]
-        outcome = paper.answer(
+        outcome = by_description.answer(
             nodes, case["driver_policy"] == "keep", case["requested_torch"], case["requested_variant"], case["python"]
         )
         expect, data = case["expect"], outcome.data
@@ -117,7 +117,7 @@ def test_the_model_labelled_cases(key):
     ],
 )
 def test_cards_by_name_and_by_id(names, capability):
-    assert {name: paper.gpu_named(name).generation.capability for name in names.split(",")} == dict.fromkeys(
+    assert {name: by_description.gpu_named(name).generation.capability for name in names.split(",")} == dict.fromkeys(
         names.split(","), capability
     )
 
@@ -125,7 +125,7 @@ def test_cards_by_name_and_by_id(names, capability):
 @pytest.mark.parametrize("name", ["3000", "", "RTX 6000"])
 def test_an_unknown_or_ambiguous_card_is_not_guessed(name):
     with pytest.raises(InputError):
-        paper.gpu_named(name)
+        by_description.gpu_named(name)
 
 
 def test_every_row_names_a_known_source():
@@ -135,7 +135,7 @@ def test_every_row_names_a_known_source():
 
 
 def test_a_release_after_the_catalogue_can_be_pinned_with_a_warning():
-    outcome = paper.answer(["H100"], False, "2.99.0", None, None)
+    outcome = by_description.answer(["H100"], False, "2.99.0", None, None)
     assert (outcome.ok, outcome.data["torch"], [f.cause for f in outcome.findings]) == (
         True,
         "2.99.0",
@@ -144,7 +144,7 @@ def test_a_release_after_the_catalogue_can_be_pinned_with_a_warning():
 
 
 def test_minor_version_compatibility_is_a_warning():
-    outcome = paper.answer(["4090@580.95.05"], True, "2.14.1", "cu132", None)
+    outcome = by_description.answer(["4090@580.95.05"], True, "2.14.1", "cu132", None)
     assert [(f.cause, f.severity) for f in outcome.findings] == [("driver-too-old", "warning")]
 
 
@@ -179,13 +179,13 @@ def test_a_wheels_row(tmp_path):
 )
 def test_another_makers_card_is_unsupported_and_not_unknown(name):
     with pytest.raises(Refusal) as refusal:
-        paper.answer([name], False, None, None, None)
+        by_description.answer([name], False, None, None, None)
     assert [(f.cause, "10de" in f.fix) for f in refusal.value.findings] == [("unsupported-hardware", False)]
 
 
 def test_replacing_a_driver_that_provision_would_keep_is_said():
-    (finding,) = paper.answer(["RTX4090@570.86.10", "A100"], False, None, None, None).findings
-    kept = paper.answer(["RTX4090@570.86.10", "A100"], True, None, None, None).data
+    (finding,) = by_description.answer(["RTX4090@570.86.10", "A100"], False, None, None, None).findings
+    kept = by_description.answer(["RTX4090@570.86.10", "A100"], True, None, None, None).data
     assert finding.nodes == ["node1"]
     assert "replaces driver 570.86.10" in finding.evidence
     assert f"would choose torch {kept['torch']}+{kept['variant']}" in finding.evidence
@@ -193,5 +193,5 @@ def test_replacing_a_driver_that_provision_would_keep_is_said():
 
 @pytest.mark.parametrize("name", ["GB10", "DGX Spark", "GH200", "2e12"])
 def test_an_arm_machine_gets_no_x86_answer_without_a_word(name):
-    (finding,) = paper.answer([name, "H100"], False, None, None, None).findings
+    (finding,) = by_description.answer([name, "H100"], False, None, None, None).findings
     assert (finding.cause, finding.nodes, "aarch64" in finding.evidence) == ("stack-unverified", ["node1"], True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from allready.bench.speed import Line, mbit
-from allready.diagnosis import catalogue
+from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Severity
 
 # A pair stands out below this share of the best.
@@ -105,5 +105,5 @@ def _weak_alone(alone: dict[str, Alone], enough: float) -> list[str]:
     return [node for node, own in alone.items() if (own.rate or 0) < min(enough, _STANDS_OUT_UNAIDED * best[own.kind])]
 
 
-def _finding(cause: str, severity: Severity, nodes: list[str], evidence: str) -> Finding:
-    return Finding(cause, severity, nodes, evidence, catalogue.causes()[cause].fix)
+def _finding(cause: Cause, severity: Severity, nodes: list[str], evidence: str) -> Finding:
+    return Finding(cause, severity, nodes, evidence, described()[cause].fix)

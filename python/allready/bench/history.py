@@ -10,7 +10,7 @@ import msgspec
 
 from allready.bench.culprit import Alone, Pair
 from allready.bench.speed import Line, mbit
-from allready.diagnosis import catalogue
+from allready.model.causes import described
 from allready.model.findings import Finding, Outcome
 from allready.node.system import write
 from allready.storage import paths
@@ -65,9 +65,7 @@ def load() -> tuple[list[Record], list[Finding]]:
         except (ValueError, KeyError, TypeError, msgspec.ValidationError):
             aside = path.rename(path.with_suffix(".damaged"))
             evidence = f"A stored run cannot be read, and is now {aside}."
-            findings.append(
-                Finding("history-damaged", "warning", [], evidence, catalogue.causes()["history-damaged"].fix)
-            )
+            findings.append(Finding("history-damaged", "warning", [], evidence, described()["history-damaged"].fix))
     return sorted(records, key=lambda record: record.time), findings
 
 
@@ -98,4 +96,4 @@ def regression(record: Record, base: Record) -> list[Finding]:
         if listed
         else "No version or setting has changed since, so look at the network and the load."
     )
-    return [Finding("regression", "warning", [], evidence, catalogue.causes()["regression"].fix)]
+    return [Finding("regression", "warning", [], evidence, described()["regression"].fix)]

@@ -13,7 +13,7 @@ from allready.node.probe.surroundings import torch_seconds
 
 
 @dataclass(frozen=True)
-class Brief:
+class ProbePlan:
     address: str
     ports: dict[str, list[int]]
     """By purpose: the first that is free. 0 lets the kernel pick, as it does for NCCL and Gloo."""
@@ -29,7 +29,7 @@ class Brief:
     ssh_port: int
 
 
-def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, Brief]:
+def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, ProbePlan]:
     """`depth` is fast (what would hang a job), network, or full."""
     nodes = [node for node in cluster.reached if node in links]
     names = [] if depth == "fast" else sorted({name for node in nodes for name in peers.names_of(cluster, node)})
@@ -40,7 +40,7 @@ def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, Br
         wanted = {"high": [0], "rendezvous": ports.free_pairs(survey.listening, 4, random.Random())}
         wanted.update({} if depth == "fast" else {str(port): [port] for port in ports.TORCHRUN_DEFAULTS})
         runnable = container or (cluster.shared.runtime == "native" and survey.environment.python)
-        found[node] = Brief(
+        found[node] = ProbePlan(
             address=links[node].address,
             ports=wanted,
             token=token,

@@ -1,6 +1,7 @@
 """Limits and room as the job would have them, against the fabric and the size of the job."""
 
 from allready.check.observations import Resources
+from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 
@@ -12,7 +13,7 @@ def limits(cluster: Cluster, node: str, seen: Resources, rdma: bool) -> list[Fin
     world = sum(len(cluster.cards(other)) or 1 for other in cluster.reached)
     found = []
 
-    def below(value: int | None, error: int, warning: int, cause: str, evidence: str, fix: str) -> None:
+    def below(value: int | None, error: int, warning: int, cause: Cause, evidence: str, fix: str) -> None:
         if value is not None and 0 <= value < max(error, warning):
             severity: Severity = "error" if value < error else "warning"
             found.append(Finding(cause, severity, [node], evidence, fix))

@@ -3,11 +3,12 @@
 import re
 
 from allready.check.observations import Torch
-from allready.diagnosis import gpu_rules, node_rules
-from allready.jobs.runtime import IMAGE_FIX
+from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import fabric
+from allready.readiness import environment_rules, gpu_rules
+from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import catalogue
 from allready.stack.machines import Driver
 
@@ -27,8 +28,10 @@ def builds(cluster: Cluster, seen: dict[str, Torch]) -> list[Finding]:
         if torch.error
     ]
     versions = {node: f"torch {torch.version}" for node, torch in seen.items() if torch.version}
-    skew = node_rules.skew(versions, managed)
-    skew = skew or node_rules.skew({node: f"NCCL {torch.nccl}" for node, torch in seen.items() if torch.nccl}, managed)
+    skew = environment_rules.skew(versions, managed)
+    skew = skew or environment_rules.skew(
+        {node: f"NCCL {torch.nccl}" for node, torch in seen.items() if torch.nccl}, managed
+    )
     for finding in skew:
         if own := next((seen[node].path for node in finding.nodes if "/.local/" in (seen[node].path or "")), None):
             evidence = f"{finding.evidence} A copy in {own} hides the environment's."
@@ -41,7 +44,7 @@ def compute(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
     """For a node whose driver works."""
     cards = cluster.idle_cards(node)
 
-    def error(cause: str, evidence: str, fix: str) -> list[Finding]:
+    def error(cause: Cause, evidence: str, fix: str) -> list[Finding]:
         return [Finding(cause, "error", [node], evidence, fix)]
 
     repin = "`allready stack` shows a build that fits; set allready_torch to it, and provision."
@@ -113,7 +116,7 @@ def build_tools(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
 def hardware(cluster: Cluster, node: str) -> list[Finding]:
     survey, found = cluster.surveys[node], []
 
-    def add(cause: str, severity: Severity, evidence: str, fix: str) -> None:
+    def add(cause: Cause, severity: Severity, evidence: str, fix: str) -> None:
         found.append(Finding(cause, severity, [node], evidence, fix))
 
     reset = "When it is idle: sudo nvidia-smi --gpu-reset, or reboot. If it recurs, have the GPU replaced."

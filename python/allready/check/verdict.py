@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from allready.check import name_rules, resource_rules, torch_rules
 from allready.check.observations import Observed
 from allready.check.path_rules import PathRules
-from allready.diagnosis import gpu_rules
-from allready.jobs import rdma_rules, runtime
+from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome, merged
 from allready.network import nccl
 from allready.network.fabric import Link
+from allready.readiness import gpu_rules, rdma_rules
 
 
 @dataclass

@@ -92,8 +92,8 @@ def add(
 @on_cluster
 def remove(target: Target, name: str) -> Outcome:
     """Take allready off a machine if it is alive, unlist it, and tell its peers."""
-    from allready.diagnosis import node_rules
     from allready.onboarding import inventory_files, inventory_text
+    from allready.readiness import access
 
     by_hand = (
         f"If {name} is a node: `ansible-playbook playbooks/remove.yml -e node_names={name}` cleans it. "
@@ -106,7 +106,7 @@ def remove(target: Target, name: str) -> Outcome:
             f"{name} is the only node.", f"To clean it: ansible-playbook playbooks/remove.yml -e node_names={name}"
         )
     cleaned = target.play("remove", {"node_names": [name]}).outcome
-    if not all(map(node_rules.means_dead, cleaned.findings)):
+    if not all(map(access.means_dead, cleaned.findings)):
         return cleaned
     edit.save()
     outcome = cluster.provisioned(target, network_only=True)

@@ -22,9 +22,9 @@ def stack(
     as_json: Json = False,
 ) -> None:
     """Work out torch, CUDA and drivers on paper."""
-    from allready.stack import paper
+    from allready.stack import by_description
 
-    raise Finished(paper.answer(node or [], keep_driver, torch, variant, python), as_json)
+    raise Finished(by_description.answer(node or [], keep_driver, torch, variant, python), as_json)
 
 
 @app.command(epilog="Example: allready explain node1.log node2.log")
@@ -32,6 +32,6 @@ def explain(
     logs: Annotated[list[str], typer.Argument(metavar="LOG...", help="`-` is standard input.")], as_json: Json = False
 ) -> None:
     """Name the cause in any torch or NCCL log."""
-    from allready.diagnosis import explain as reader
+    from allready.explain import root_cause as reader
 
     raise Finished(reader.outcome(logs), as_json, status=0)

@@ -12,7 +12,7 @@ _TERMINATED = 143
 
 
 @dataclass(frozen=True)
-class Entry:
+class JobPart:
     """One node's part of one job."""
 
     id: str
@@ -25,10 +25,10 @@ class Entry:
     exit: int | None
 
 
-def listing(entries: dict[str, list[Entry]], down: list[Finding]) -> Outcome:
+def listing(entries: dict[str, list[JobPart]], down: list[Finding]) -> Outcome:
     if not entries:
         raise Refusal(*down)
-    parts: dict[str, dict[str, Entry]] = {}
+    parts: dict[str, dict[str, JobPart]] = {}
     for node, own in entries.items():
         for entry in own:
             parts.setdefault(entry.id, {})[node] = entry
@@ -47,7 +47,7 @@ def listing(entries: dict[str, list[Entry]], down: list[Finding]) -> Outcome:
     return Outcome(tolerated(down), {"jobs": rows}, [heading, *lines] if lines else ["No jobs."])
 
 
-def state_of(parts: dict[str, Entry]) -> tuple[str, int | None]:
+def state_of(parts: dict[str, JobPart]) -> tuple[str, int | None]:
     if any(entry.running for entry in parts.values()):
         return "running", None
     reasons = {entry.ending.reason if entry.ending else "lost" for entry in parts.values()}

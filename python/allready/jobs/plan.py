@@ -6,8 +6,7 @@ import time
 from dataclasses import dataclass, replace
 
 from allready.config.request import Request
-from allready.diagnosis import gpu_rules
-from allready.jobs import rdma_rules, runtime
+from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.codec import plain
 from allready.model.errors import Refusal
@@ -15,6 +14,7 @@ from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.jobs.records import PORT_PLACEHOLDER, Job
+from allready.readiness import gpu_rules, rdma_rules
 
 _PORT_CHOICES = 4
 

@@ -1,24 +1,20 @@
 """Where a job's processes run on a node: in an environment or a container, and on which GPUs."""
 
-from allready.diagnosis import node_rules
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, merged
 from allready.node.containers import Container, Engine
 from allready.node.gpu.smi import Card
+from allready.readiness import environment_rules
 from allready.stack.catalogue import numbers
 
 OLDEST_TORCH = (2, 4)
-IMAGE_FIX = (
-    "Use an image, or an allready_image_base, that has {}. allready adds them to the image that it builds, where the "
-    "first node can reach the base's repository, or allready_proxy can."
-)
 
 
 def obstacles(cluster: Cluster) -> list[Finding]:
     """Why the reached nodes cannot run one job together, as far as their surveys show."""
     name = cluster.shared.runtime
     if name == "native":
-        return node_rules.environments(cluster)
+        return environment_rules.environments(cluster)
     findings, images = [], {}
     for node in cluster.reached:
         engine = cluster.surveys[node].engine or Engine()
@@ -34,7 +30,7 @@ def obstacles(cluster: Cluster) -> list[Finding]:
             images[node] = f"image {engine.layers}"
             continue
         findings.append(Finding("environment-missing", "error", [node], evidence, fix))
-    return merged(findings) + node_rules.skew(images, managed=True)
+    return merged(findings) + environment_rules.skew(images, managed=True)
 
 
 def too_old(versions: dict[str, str | None]) -> list[Finding]:

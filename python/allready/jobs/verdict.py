@@ -4,8 +4,9 @@ import re
 import signal
 from collections import Counter
 
-from allready.diagnosis import explain
+from allready.explain import root_cause
 from allready.jobs.reports import Rank, Report
+from allready.model.causes import Cause
 from allready.model.findings import Finding
 
 _TRACEBACK_LINES = 30
@@ -53,7 +54,7 @@ def failed_ranks(reports: dict[str, Report]) -> list[tuple[str, Report, Rank]]:
 def is_consequence(report: Report, rank: Rank) -> bool:
     """The rank only complained that another had gone, or never came."""
     words = last_words(report.tails.get(f"rank-{rank.rank}.log", ""))
-    return rank.exit != -signal.SIGKILL and explain.only_consequences(words)
+    return rank.exit != -signal.SIGKILL and root_cause.only_consequences(words)
 
 
 def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
@@ -65,10 +66,11 @@ def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
     )
     words = last_words(report.tails.get(log, ""))
     where = f"Its whole log is {report.directory}/{log} on {node}."
+    cause: Cause
     if status == -signal.SIGKILL:
         cause, fix = "host-oom", "Unless someone killed it, memory ran out: `sudo dmesg | grep -i oom` there tells."
     else:
-        cause, fix = explain.cause_of(words) or ("user-exception", "")
+        cause, fix = root_cause.cause_of(words) or ("user-exception", "")
     return Finding(
         cause, "error", [node], f"Rank {rank.rank} on {node} {how}.\n{words}".strip(), f"{fix} {where}".strip()
     )
@@ -98,7 +100,7 @@ def _torchrun_failure(reports: dict[str, Report]) -> list[Finding]:
     for node, report in reports.items():
         words = last_words(report.tails.get("torchrun.log", "")) or (report.ending.detail if report.ending else "")
         at_fault = report.ending is not None and report.ending.reason == "failed" and node in report.ending.nodes
-        if at_fault and not report.ranks and not explain.only_consequences(words):
+        if at_fault and not report.ranks and not root_cause.only_consequences(words):
             evidence = f"torchrun failed on {node} before any rank started.\n{words}"
             return [
                 Finding("environment-missing", "error", [node], evidence, "Run `allready check`, or provision again.")

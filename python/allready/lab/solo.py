@@ -10,7 +10,7 @@ from allready.lab.host import LabError, say
 from allready.lab.layout import TORCH
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
-from allready.model.lock import Target
+from allready.model.lock import Platform
 from allready.node import environment as builder
 from allready.node.gpu import devices
 from allready.node.gpu.smi import Card
@@ -19,9 +19,9 @@ from allready.stack import catalogue, reasons, solver
 from allready.stack.catalogue import Build
 from allready.stack.machines import Driver, Gpu, Machine
 from allready.storage import paths
-from allready.wheels import house
+from allready.wheels import cache
 
-_LEVERS = reasons.Levers(lambda build: f"install {build} beside allready", "update this machine's driver")
+_REMEDIES = reasons.Remedies(lambda build: f"install {build} beside allready", "update this machine's driver")
 
 
 def cards() -> list[Card]:
@@ -42,8 +42,8 @@ def environment(gpus: list[Card]) -> str:
     for path in (sys.prefix, builder.CURRENT):
         if (present := builder.inspect(path, verify=False)).torch and (present.cuda or not gpus):
             return path
-    target = Target("{}.{}".format(*sys.version_info), platform.machine(), platform.libc_ver()[1])
-    wheels = house.Wheelhouse("https://download.pytorch.org/whl", (), say, dry=False)
+    target = Platform("{}.{}".format(*sys.version_info), platform.machine(), platform.libc_ver()[1])
+    wheels = cache.WheelCache("https://download.pytorch.org/whl", (), say, dry=False)
     build = build_for(gpus, target, lambda build: wheels.has(build, target))
     lock = wheels.lock(build, target, [])
     wheels.ensure(build, target, lock)
@@ -52,7 +52,7 @@ def environment(gpus: list[Card]) -> str:
     (root / "wheels").mkdir(parents=True, exist_ok=True)
     for wheel in (*lock.wheels, lock.installer):
         (root / "wheels" / wheel.file).unlink(missing_ok=True)
-        (root / "wheels" / wheel.file).symlink_to(house.stored(wheel))
+        (root / "wheels" / wheel.file).symlink_to(cache.stored(wheel))
     say(f"Installing {build} in {root} ...")
     try:
         builder.build(str(root), lock.identity(sys.executable), sys.executable, lock.wheels, lock.installer, "")
@@ -61,7 +61,7 @@ def environment(gpus: list[Card]) -> str:
     return str(root / "env")
 
 
-def build_for(gpus: list[Card], target: Target, obtainable: reasons.Obtainable) -> Build:
+def build_for(gpus: list[Card], target: Platform, obtainable: reasons.Obtainable) -> Build:
     """The demo changes no driver, so torch must suit the one that runs."""
     if not gpus:
         cpu, *others = catalogue.requested(TORCH, None)
@@ -71,7 +71,7 @@ def build_for(gpus: list[Card], target: Target, obtainable: reasons.Obtainable) 
     question = solver.Question([Machine("this machine", known, (target.python,), target.glibc, driver, True, ())])
     if solution := solver.solve(question, obtainable):
         return solution.build
-    raise Refusal(reasons.conflict(question, _LEVERS, obtainable))
+    raise Refusal(reasons.conflict(question, _REMEDIES, obtainable))
 
 
 def write_inventory(directory: Path, env: str, count: int, device: str = "cpu") -> Path:

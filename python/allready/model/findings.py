@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from allready.model.causes import Cause
+
 Severity = Literal["error", "warning"]
 JSON_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Finding:
-    cause: str
+    cause: Cause
     severity: Severity
     nodes: list[str]
     """Inventory names of the nodes at fault, not of all that suffered."""

@@ -7,7 +7,7 @@ from allready.node.environment import Wheel
 
 
 @dataclass(frozen=True)
-class Target:
+class Platform:
     python: str
     arch: str
     glibc: str

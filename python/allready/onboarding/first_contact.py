@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from allready.diagnosis import node_rules
 from allready.model.findings import Finding
 from allready.onboarding.host_specs import Host
+from allready.readiness import access
 
 _NO_PASSWORDS = ("-oPasswordAuthentication=no", "-oKbdInteractiveAuthentication=no")
 
@@ -48,12 +48,12 @@ def meet(host: Host, options: list[str], confirm: Callable[[str], bool], say: Ca
         subprocess.run(["ssh-copy-id", *spaced, target], stdout=subprocess.DEVNULL)
         problem = quietly("true")
     if problem or (problem := quietly("python3 -c ''") and "python3: not found"):
-        return node_rules.no_access(host.name, problem)
+        return access.no_access(host.name, problem)
     if quietly('[ "$(id -u)" = 0 ] || sudo -n true') is None:
         say(f"{host.name}: ready.")
         return None
     say(f"{host.name}: sudo wants a password. Trying it now; `allready provision` will ask for it again.")
     if subprocess.run(["ssh", "-t", "-oLogLevel=ERROR", *options, target, "sudo true"]).returncode:
-        return node_rules.no_access(host.name, "may not run sudo")
+        return access.no_access(host.name, "may not run sudo")
     say(f"{host.name}: ready.")
     return None

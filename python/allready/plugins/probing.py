@@ -2,11 +2,11 @@
 
 from allready.check.observations import Observed
 from allready.check.verdict import Probing
-from allready.diagnosis import node_rules
 from allready.model.codec import typed
 from allready.model.findings import Finding
 from allready.network.fabric import Link
 from allready.plugins.step import Play
+from allready.readiness import access
 
 
 def gather(play: Play) -> Probing:
@@ -17,5 +17,5 @@ def gather(play: Play) -> Probing:
         if "observed" in result:
             probing.observed[node] = typed(result["observed"], Observed)
         else:
-            probing.findings.append(node_rules.no_answer(node, str(result.get("error", "it dropped out of the play"))))
+            probing.findings.append(access.no_answer(node, str(result.get("error", "it dropped out of the play"))))
     return probing

@@ -10,12 +10,12 @@ from ansible.utils.display import Display
 
 from allready.config import schema, settings
 from allready.config.request import Request
-from allready.diagnosis import node_rules
 from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Outcome
 from allready.node.survey import Survey
+from allready.readiness import access
 from allready.report import text
 from allready.runner import channel
 
@@ -91,7 +91,7 @@ class Play:
                 surveys[node] = again.get("survey") or result["survey"]
             else:
                 said = " ".join(str(result.get(key, "")) for key in ("msg", "module_stderr", "module_stdout"))
-                cluster.down.append(node_rules.no_access(node, said))
+                cluster.down.append(access.no_access(node, said))
             for other in (self.result(node, "cluster_bystanders") or {}).get("results", []):
                 if "survey" in other:
                     surveys[str(other["item"])] = other["survey"]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError
-from allready.model.lock import Lock, Target
+from allready.model.lock import Lock, Platform
 from allready.model.state import Stack
 from allready.node.environment import Wheel
 from allready.stack.catalogue import Build, numbers
 from allready.stack.machines import Machine
-from allready.wheels.house import Wheelhouse
+from allready.wheels.cache import WheelCache
 
 
 @dataclass(frozen=True)
@@ -41,23 +41,23 @@ def pin(cluster: Cluster) -> tuple[str | None, str | None]:
 
 
 class Environments:
-    def __init__(self, cluster: Cluster, machines: list[Machine], house: Wheelhouse) -> None:
+    def __init__(self, cluster: Cluster, machines: list[Machine], house: WheelCache) -> None:
         self._cluster = cluster
         self._machines = machines
         self.house = house
 
     def obtainable(self, build: Build) -> bool:
         locked = self._earlier_locks(build)
-        return all(str(t) in locked or self.house.has(build, t) for t in set(self.targets(build).values()))
+        return all(str(t) in locked or self.house.has(build, t) for t in set(self.platforms(build).values()))
 
-    def targets(self, build: Build) -> dict[str, Target]:
+    def platforms(self, build: Build) -> dict[str, Platform]:
         """Each node's Python: one that it has before one to install, and one that most nodes share."""
         common = Counter(version for machine in self._machines for version in machine.pythons)
         locked = self._cluster.state.stack.locks if self._cluster.state.stack else {}
         found = {}
         for machine in self._machines:
             system = self._cluster.surveys[machine.name].system
-            options = [Target(v, system.arch, system.glibc) for v in machine.pythons if build.takes_python(v)]
+            options = [Platform(v, system.arch, system.glibc) for v in machine.pythons if build.takes_python(v)]
             present = self.pythons(machine.name)
             ranked = {t: (t.python in present, str(t) in locked, common[t.python], numbers(t.python)) for t in options}
             found[machine.name] = max(ranked, key=ranked.__getitem__)
@@ -68,28 +68,28 @@ class Environments:
         return setup.pythons if setup else {}
 
     def stack(self, build: Build) -> Stack:
-        """Pins once made are kept, for any controller; a further target gets the same versions where it can."""
+        """Pins once made are kept, for any controller; a further platform gets the same versions where it can."""
         earlier = self._cluster.state.stack
         locks = dict(self._earlier_locks(build))
-        for target in sorted(set(self.targets(build).values()), key=lambda target: numbers(target.python)):
-            if str(target) not in locks:
+        for platform in sorted(set(self.platforms(build).values()), key=lambda platform: numbers(platform.python)):
+            if str(platform) not in locks:
                 guides: list[Lock] = [*locks.values(), *(earlier.locks.values() if earlier else ())]
-                locks[str(target)] = self.house.lock(build, target, guides[0].pins if guides else [])
+                locks[str(platform)] = self.house.lock(build, platform, guides[0].pins if guides else [])
         return Stack(build.torch, build.variant, list(self._cluster.shared.packages), locks)
 
     def steps(self, build: Build, stack: Stack, nodes: list[str]) -> dict[str, EnvironmentStep]:
         """For those of `nodes` whose environment is absent, different or damaged."""
-        targets, steps = self.targets(build), {}
+        platforms, steps = self.platforms(build), {}
         for node in nodes:
-            target = targets[node]
+            platform = platforms[node]
             lock, python = (
-                stack.locks[str(target)],
-                self.pythons(node).get(target.python, f"/usr/bin/python{target.python}"),
+                stack.locks[str(platform)],
+                self.pythons(node).get(platform.python, f"/usr/bin/python{platform.python}"),
             )
             if self._cluster.surveys[node].environment.id != lock.identity(python):
                 steps[node] = EnvironmentStep(lock.identity(python), python, lock.pins, lock.wheels, lock.installer)
-        for target in {targets[node] for node in steps}:
-            self.house.ensure(build, target, stack.locks[str(target)])
+        for platform in {platforms[node] for node in steps}:
+            self.house.ensure(build, platform, stack.locks[str(platform)])
         return steps
 
     def _earlier_locks(self, build: Build) -> dict[str, Lock]:

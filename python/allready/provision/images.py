@@ -6,8 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from allready.diagnosis import catalogue
-from allready.jobs.runtime import IMAGE_FIX
+from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError
 from allready.model.findings import Finding
@@ -18,6 +17,7 @@ from allready.node.containers import Engine
 from allready.node.environment import Wheel
 from allready.node.packages.model import Order, Package, upstream
 from allready.provision.gpu_node import GpuNode
+from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import supply
 from allready.stack.catalogue import numbers
 from allready.transfer import project
@@ -111,7 +111,7 @@ def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
         if steps.offer_gpus and not steps.restart:
             evidence = "Docker must restart to offer GPUs, and containers may be running."
             findings.append(
-                Finding("restart-pending", "warning", [node.name], evidence, catalogue.causes()["restart-pending"].fix)
+                Finding("restart-pending", "warning", [node.name], evidence, described()["restart-pending"].fix)
             )
     return (None if steps == EngineSteps(name) else steps), findings
 

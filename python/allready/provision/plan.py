@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from allready.diagnosis import gpu_rules, node_rules
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
@@ -15,13 +14,14 @@ from allready.provision.environments import Environments
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import ImageStep, Recipe
 from allready.provision.node_steps import NodePlan, Repositories
+from allready.readiness import environment_rules, gpu_rules
 from allready.stack import catalogue, reasons, solver, supply
 from allready.stack.catalogue import Build
 from allready.stack.machines import Driver
 from allready.stack.solver import Question, Solution
-from allready.wheels.house import Wheelhouse
+from allready.wheels.cache import WheelCache
 
-_LEVERS = reasons.Levers(
+_REMEDIES = reasons.Remedies(
     lambda build: f"set allready_torch={build.torch}+{build.variant}",
     "set allready_driver=replace, and allready_nvidia_mirror where the node's repositories lack it",
 )
@@ -38,7 +38,7 @@ class Plan:
     """If there are any, nothing else is planned: ask these nodes what they can install, and plan again."""
 
 
-def make(cluster: Cluster, supplies: dict[str, Supply], house: Wheelhouse, network_only: bool = False) -> Plan:
+def make(cluster: Cluster, supplies: dict[str, Supply], house: WheelCache, network_only: bool = False) -> Plan:
     if not cluster.reached:
         raise Refusal(*cluster.down)
     links, unplaced = fabric.choose(cluster)
@@ -83,7 +83,7 @@ def make(cluster: Cluster, supplies: dict[str, Supply], house: Wheelhouse, netwo
         steps.accounts = members[name]
         if solution.build.cuda:
             python = (
-                builder.targets(solution.build)[name].python if builder else build_tools.present_python(nodes[name])
+                builder.platforms(solution.build)[name].python if builder else build_tools.present_python(nodes[name])
             )
             tools, findings = build_tools.plan(nodes[name], python)
             steps.install(*tools)
@@ -129,21 +129,21 @@ def _add_torch(
             plan.findings.append(Finding("unsupported-hardware", "error", unlike, evidence, fix))
             nodes = [name for name in nodes if name not in unlike]
         if builder and stack:
-            target = builder.targets(build)[first]
-            recipe = images.from_wheels(cluster, target.python, stack.locks[str(target)])
+            platform = builder.platforms(build)[first]
+            recipe = images.from_wheels(cluster, platform.python, stack.locks[str(platform)])
         plan.image = images.distribution(cluster, recipe, nodes) if recipe else None
         if not (plan.image and plan.image.recipe):
             holder = cluster.surveys[plan.image.source if plan.image else next(iter(nodes), first)]
             plan.findings += images.gaps(cluster, (holder.engine or Engine()).lacks)
         if builder and stack and plan.image and plan.image.recipe:
-            builder.house.ensure(build, target, stack.locks[str(target)])
+            builder.house.ensure(build, platform, stack.locks[str(platform)])
     elif builder and stack:
         for name, step in builder.steps(build, stack, list(plan.nodes)).items():
             plan.nodes[name].environment = step
             if step.python not in builder.pythons(name).values():
                 plan.nodes[name].install(step.python.rpartition("/")[2])
     else:
-        plan.findings += node_rules.environments(cluster)
+        plan.findings += environment_rules.environments(cluster)
 
 
 def _inquiries(
@@ -179,13 +179,13 @@ def _solve(cluster: Cluster, question: Question, builder: Environments | None) -
         better = solver.solve(replace(question, variant=None), obtainable)
         better = better or solver.solve(replace(question, torch=None, variant=None), obtainable)
         evidence = f"The cluster was provisioned with torch {question.torch}+cpu, which cannot use these nodes' GPUs."
-        fix = f"To move the whole cluster, {_LEVERS.pin(better.build)}. " if better else ""
+        fix = f"To move the whole cluster, {_REMEDIES.pin(better.build)}. " if better else ""
         raise Refusal(
             Finding("no-matching-stack", "error", gpu_nodes, evidence, fix + "To stay, set allready_device=cpu.")
         )
     if solution := solver.solve(question, obtainable):
         return solution
-    raise Refusal(reasons.conflict(question, _LEVERS, obtainable), *cluster.down, *gpu_rules.unmatched_names(cluster))
+    raise Refusal(reasons.conflict(question, _REMEDIES, obtainable), *cluster.down, *gpu_rules.unmatched_names(cluster))
 
 
 def _network_summary(cluster: Cluster, links: dict[str, fabric.Link], state: State, plan: Plan) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from allready.config.request import Request
 from allready.config.settings import PREFIX, Settings
-from allready.diagnosis import catalogue
+from allready.model.causes import described
 
 _GENERATED = "<!-- Written by `make docs`. Edit {}. -->"
 _SETTINGS = """\
@@ -55,9 +55,9 @@ def _default(spec: Field[Any]) -> str:
 
 
 def _troubleshooting() -> str:
-    causes = catalogue.causes()
+    causes = described()
     lines = [
-        _GENERATED.format("diagnosis/causes.toml"),
+        _GENERATED.format("model/causes.toml"),
         _TROUBLESHOOTING,
         "## By message",
         "",

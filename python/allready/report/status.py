@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 from allready.bench.history import Record
-from allready.diagnosis import gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.findings import Outcome
 from allready.node import hosts
+from allready.readiness import gpu_rules
 from allready.report import text
 
 _HEADINGS = ("node", "state", "GPUs", "in use by", "driver", "torch", "notes")

@@ -5,9 +5,10 @@ from collections import deque
 from dataclasses import replace
 from typing import IO, Any
 
-from allready.diagnosis import node_rules
+from allready.model.causes import Cause
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
+from allready.readiness import access
 from allready.runner import complaints
 from allready.runner.progress import Progress
 
@@ -71,7 +72,7 @@ class Events:
         if status and outcome.ok:
             evidence = complaints.summary("\n".join(self._said)) or f"Ansible ended with status {status}."
             # Before the first task, Ansible has read nothing but the user's inventory and options.
-            cause = "task-failed" if self._began else "bad-input"
+            cause: Cause = "task-failed" if self._began else "bad-input"
             fix = "" if self._began else "Correct the inventory or the options. "
             outcome.findings.insert(0, Finding(cause, "error", [], evidence, f"{fix}The full log is {log_path}"))
         return outcome
@@ -88,12 +89,12 @@ class Events:
         # A survey's failures come back as the playbook's own findings.
         tolerated = data.get("ignore_errors") or data.get("task_action") == "allready_survey" or result.get("reported")
         if word == "unreachable" and not tolerated:
-            self._failures.append(node_rules.no_access(node, _reason(result)))
+            self._failures.append(access.no_access(node, _reason(result)))
         elif word == "failed" and not tolerated:
             if re.search("sudo.*password|deserialization failed", _reason(result)):
-                self._failures.append(node_rules.no_access(node, _reason(result)))
+                self._failures.append(access.no_access(node, _reason(result)))
                 return
-            cause = "disk-full" if "No space left" in _reason(result) else "task-failed"
+            cause: Cause = "disk-full" if "No space left" in _reason(result) else "task-failed"
             evidence = f"{task}: {_reason(result)}"
             self._failures.append(
                 Finding(cause, "error", [node] if on_node else [], evidence, "Correct that, and run it again.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from allready.model.causes import Cause
 from allready.model.findings import Finding, merged
 from allready.stack import catalogue, solver
 from allready.stack.catalogue import Build, numbers
@@ -15,8 +16,8 @@ _TRY_IT = "Run `allready check` after provisioning."
 
 
 @dataclass(frozen=True)
-class Levers:
-    """How the reader changes the question: by flags on paper, by settings on a cluster."""
+class Remedies:
+    """How to word a way out: as options for `allready stack`, or as settings for a cluster."""
 
     pin: Callable[[Build], str]
     free_drivers: str
@@ -58,7 +59,7 @@ def warnings(question: Question, solution: Solution) -> list[Finding]:
             found.append(Finding("stack-unverified", "warning", [machine.name], evidence, _TRY_IT))
         if not driver:
             continue
-        notes = []
+        notes: list[tuple[Cause, str, str]] = []
         if not build.cuda:
             notes.append(("gpu-arch-unsupported", f"{build} cannot use GPUs.", "Choose a CUDA variant."))
         elif not solver.has_all_features(driver, build):
@@ -79,7 +80,7 @@ def warnings(question: Question, solution: Solution) -> list[Finding]:
     return merged(found)
 
 
-def conflict(question: Question, levers: Levers, obtainable: Obtainable = lambda _: True) -> Finding:
+def conflict(question: Question, remedies: Remedies, obtainable: Obtainable = lambda _: True) -> Finding:
     core = _smallest_conflict(question)
     nodes = [machine.name for machine in core.machines]
     if fitting := solver.solutions(question):
@@ -88,7 +89,7 @@ def conflict(question: Question, levers: Levers, obtainable: Obtainable = lambda
         evidence, nodes = (f"There is no {question.variant} build of torch {question.torch or '2.4 or later'}.", [])
     else:
         evidence = "No torch build fits. " + " ".join(f"{fact}." for fact in _facts(core))
-    ways = list(_ways_out(question, core, levers, obtainable))
+    ways = list(_ways_out(question, core, remedies, obtainable))
     fix = "What would work: " + "; or ".join(ways[:3]) + "." if ways else "Leave that GPU or node out of the cluster."
     return Finding("no-matching-stack", "error", nodes, evidence, fix)
 
@@ -147,11 +148,11 @@ def _no_driver(machine: Machine) -> str:
     return f"{machine.name} has a {oldest} and a {newest}, which no one driver can run together"
 
 
-def _ways_out(question: Question, core: Question, levers: Levers, obtainable: Obtainable) -> Iterator[str]:
+def _ways_out(question: Question, core: Question, remedies: Remedies, obtainable: Obtainable) -> Iterator[str]:
     unpinned = replace(question, torch=None, variant=None)
     for looser in (replace(question, variant=None), unpinned):
         if looser != question and (solution := solver.solve(looser, obtainable)):
-            yield f"{solution.build} ({levers.pin(solution.build)})"
+            yield f"{solution.build} ({remedies.pin(solution.build)})"
             break
     if solver.solutions(question):
         yield "a mirror of PyTorch's index in allready_torch_index, or the wheels in pip's find-links"
@@ -164,7 +165,7 @@ def _ways_out(question: Question, core: Question, levers: Levers, obtainable: Ob
             if driver and driver not in machine.drivers()
         ]
         if changes:
-            yield f"{', '.join(changes)}, with {solution.build} ({levers.free_drivers})"
+            yield f"{', '.join(changes)}, with {solution.build} ({remedies.free_drivers})"
     any_python = [replace(machine, pythons=()) for machine in question.machines]
     if solution := solver.solve(replace(question, machines=any_python)):
         yield f"Python {' to '.join(solution.build.python)}, with {solution.build}"

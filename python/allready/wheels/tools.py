@@ -18,34 +18,34 @@ from uv import find_uv_bin
 
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
-from allready.model.lock import Target
+from allready.model.lock import Platform
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 40))
 _NETWORK_FIX = "Check this machine's connection, and the sources that `pip config list` shows."
 
 
-def torch_versions(target: Target, index: str | None) -> set[str]:
+def torch_versions(platform: Platform, index: str | None) -> set[str]:
     """In pip's own sources and, if given and reachable, in `index`."""
     where = ["--extra-index-url", index, "--retries", "1", "--timeout", "10"] if index else ["--retries", "2"]
-    done = _run(_pip("index", "versions", "torch", "--json", *_pip_target(target), *where), seconds=300)
+    done = _run(_pip("index", "versions", "torch", "--json", *_pip_target(platform), *where), seconds=300)
     listed = json.loads(done.stdout)["versions"] if done.returncode == 0 else []
     return {version for version in listed if _torch_constraint().contains(version)}
 
 
-def resolve(requirements: list[str], target: Target, index: str | None, preferred: list[str]) -> list[str]:
+def resolve(requirements: list[str], platform: Platform, index: str | None, preferred: list[str]) -> list[str]:
     """`name==version` for everything that the requirements need, keeping `preferred` pins where they fit."""
-    minor = max((m for m in _UV_GLIBC_MINORS if m <= _glibc_minor(target)), default=17)
+    minor = max((m for m in _UV_GLIBC_MINORS if m <= _glibc_minor(platform)), default=17)
     with tempfile.TemporaryDirectory() as work:
         wanted, pinned = Path(work, "wanted.in"), Path(work, "pinned.txt")
         wanted.write_text("\n".join(requirements))
         pinned.write_text("\n".join(preferred))
         command = [find_uv_bin(), "pip", "compile", str(wanted), "-o", str(pinned), "--quiet", "--no-config"]
         command += ["--no-header", "--no-annotate", "--only-binary=:all:", "--python", sys.executable]
-        command += [f"--python-version={target.python}", f"--python-platform={target.arch}-manylinux_2_{minor}"]
+        command += [f"--python-version={platform.python}", f"--python-platform={platform.arch}-manylinux_2_{minor}"]
         done = _run([*command, *_uv_sources(index)], seconds=1800, env=_uv_environment())
         if "No solution found" in done.stderr:
             raise InputError(
-                f"No set of wheels fits {', '.join(requirements)} on {target}: {_gist(done.stderr)}",
+                f"No set of wheels fits {', '.join(requirements)} on {platform}: {_gist(done.stderr)}",
                 "Correct allready_packages or allready_torch. Every package needs a wheel for the nodes.",
             )
         if done.returncode:
@@ -53,10 +53,10 @@ def resolve(requirements: list[str], target: Target, index: str | None, preferre
         return [line.strip() for line in pinned.read_text().splitlines() if "==" in line]
 
 
-def download(pins: list[str], target: Target, index: str | None, directory: Path) -> None:
+def download(pins: list[str], platform: Platform, index: str | None, directory: Path) -> None:
     exact = [pin.replace("==", "===") for pin in pins]  # ==2.13.0 would also match 2.13.0+cpu
     where = ["--extra-index-url", index] if index else []
-    command = _pip("download", "-q", "--no-deps", "--no-cache-dir", "-d", str(directory), *_pip_target(target))
+    command = _pip("download", "-q", "--no-deps", "--no-cache-dir", "-d", str(directory), *_pip_target(platform))
     done = _run([*command, *where, *exact], seconds=6 * 3600)
     if done.returncode:
         errors = "\n".join(line for line in done.stderr.splitlines() if not line.startswith("WARNING"))
@@ -110,16 +110,16 @@ def _pip(*arguments: str) -> list[str]:
     return [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
 
 
-def _pip_target(target: Target) -> list[str]:
-    tags = [f"manylinux_2_{minor}" for minor in range(_glibc_minor(target), 4, -1)]
+def _pip_target(platform: Platform) -> list[str]:
+    tags = [f"manylinux_2_{minor}" for minor in range(_glibc_minor(platform), 4, -1)]
     tags += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
-    platforms = [f"--platform={tag}_{target.arch}" for tag in tags]
+    platforms = [f"--platform={tag}_{platform.arch}" for tag in tags]
     # The patch level matters to Requires-Python: a node's 3.11 is never 3.11.0.
-    return ["--only-binary=:all:", f"--python-version={target.python}.99", "--implementation=cp", *platforms]
+    return ["--only-binary=:all:", f"--python-version={platform.python}.99", "--implementation=cp", *platforms]
 
 
-def _glibc_minor(target: Target) -> int:
-    return int(target.glibc.split(".")[1])
+def _glibc_minor(platform: Platform) -> int:
+    return int(platform.glibc.split(".")[1])
 
 
 def _run(command: list[str], seconds: float, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:

@@ -90,7 +90,7 @@ def combine(ranks: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
     return rows
 
 
-class Report:
+class Progress:
     """This rank's progress and results. It is saved every second, so that a hang can be laid on a rank."""
 
     def __init__(self, directory: str | None) -> None:
@@ -161,7 +161,7 @@ def join_by_torchrun(patience: timedelta) -> tuple[Any, int, int]:
 
 class Benchmark:
     def __init__(
-        self, options: argparse.Namespace, report: Report, join: Join = join_by_torchrun, log: NcclLog | None = None
+        self, options: argparse.Namespace, report: Progress, join: Join = join_by_torchrun, log: NcclLog | None = None
     ) -> None:
         self.options, self.report, self.nccl_log = options, report, log
         self.device = choose_device(options.device)
@@ -315,7 +315,7 @@ def main() -> int:
     options = option_parser().parse_args()
     if "RANK" not in os.environ:
         sys.exit("Start this with torchrun.")
-    report = Report(options.report_dir)
+    report = Progress(options.report_dir)
     wanted = options.report_dir and options.device != "cpu"
     log = NcclLog(f"{options.report_dir}/nccl-{os.getpid()}.txt") if wanted else None
     try:

@@ -60,7 +60,9 @@ def isolated(works: list[Callable[[], float]], seconds: float) -> dict[str, Any]
 
 def bus_bandwidth(options: argparse.Namespace, name: str, rank: int, world: int, local_rank: int = 0) -> float:
     os.environ["LOCAL_RANK"] = str(local_rank)
-    benchmark = allreduce.Benchmark(options, allreduce.Report(None), lambda wait: (store_for(name, wait), rank, world))
+    benchmark = allreduce.Benchmark(
+        options, allreduce.Progress(None), lambda wait: (store_for(name, wait), rank, world)
+    )
     rows = benchmark.run()
     if any(row["wrong"] for row in rows):
         raise RuntimeError("the all-reduce gave wrong elements")

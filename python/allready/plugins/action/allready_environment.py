@@ -4,7 +4,7 @@ from allready.model.codec import typed
 from allready.plugins.remote import NodeStep
 from allready.plugins.step import Play
 from allready.provision.environments import EnvironmentStep
-from allready.wheels import house
+from allready.wheels import cache
 
 
 class ActionModule(NodeStep):
@@ -14,7 +14,7 @@ class ActionModule(NodeStep):
         if self._task.check_mode or not wanted.installer:
             return {"changed": True, "diff": diff}
         missing = self.module(play, "allready_environment", environment=wanted)["missing"]
-        files = [str(house.stored(wheel)) for wheel in (*wanted.wheels, wanted.installer) if wheel.file in missing]
+        files = [str(cache.stored(wheel)) for wheel in (*wanted.wheels, wanted.installer) if wheel.file in missing]
         with self.inbox(files) as inbox:
             self.module(play, "allready_environment", environment=wanted, inbox=inbox)
         return {"changed": True, "diff": diff, "sent": missing}

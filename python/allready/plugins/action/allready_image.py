@@ -11,7 +11,7 @@ from allready.plugins.remote import NodeStep
 from allready.plugins.step import ModuleFailed, Play
 from allready.provision.images import ImageStep, Recipe
 from allready.transfer import project
-from allready.wheels import house
+from allready.wheels import cache
 
 
 class ActionModule(NodeStep):
@@ -49,6 +49,6 @@ class ActionModule(NodeStep):
 
 def _ingredients(recipe: Recipe, work: Path) -> tuple[Any, list[str]]:
     if not recipe.context:
-        return plain(recipe), [str(house.stored(wheel)) for wheel in recipe.wheels]
+        return plain(recipe), [str(cache.stored(wheel)) for wheel in recipe.wheels]
     packed = str(project.pack(project.Project(Path(recipe.context), Path(recipe.context, recipe.file)), work))
     return {**plain(recipe), "context": packed}, [packed]

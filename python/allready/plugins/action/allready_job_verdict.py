@@ -3,13 +3,13 @@
 from allready.bench import investigation
 from allready.bench.history import Record
 from allready.check import rpc
-from allready.diagnosis import node_rules
 from allready.jobs import verdict
 from allready.jobs.reports import Report
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.node.jobs.records import Job
 from allready.plugins.step import Play, Step
+from allready.readiness import access
 
 
 class ActionModule(Step):
@@ -22,7 +22,7 @@ class ActionModule(Step):
             if "report" in followed:
                 reports[node] = typed(followed["report"], Report)
             elif "error" in followed:
-                unreached.append(node_rules.no_answer(node, str(followed["error"])))
+                unreached.append(access.no_answer(node, str(followed["error"])))
         if job.kind == "rpc":
             return rpc.judge(list(jobs), reports, unreached, play.shared("cluster_verdict", "so_far", Outcome))
         if job.kind == "script":

@@ -1,23 +1,23 @@
 """Puts together what the nodes answered about the user's jobs."""
 
-from allready.diagnosis import node_rules
 from allready.jobs import ledger, verdict
 from allready.jobs.reports import Report
 from allready.model.codec import typed
 from allready.model.findings import Outcome
 from allready.plugins.step import Play, Step
+from allready.readiness import access
 
 
 class ActionModule(Step):
     def step(self, play: Play) -> object:
         verb, job = self._task.args["verb"], play.request.job or ""
         results = {node: play.result(node, "cluster_answer") or {"error": "no answer"} for node in play.selected}
-        down = [
-            node_rules.no_answer(node, str(result["error"])) for node, result in results.items() if "error" in result
-        ]
+        down = [access.no_answer(node, str(result["error"])) for node, result in results.items() if "error" in result]
         answers = {node: result for node, result in results.items() if "error" not in result}
         if verb == "list":
-            return ledger.listing({node: typed(own["jobs"], list[ledger.Entry]) for node, own in answers.items()}, down)
+            return ledger.listing(
+                {node: typed(own["jobs"], list[ledger.JobPart]) for node, own in answers.items()}, down
+            )
         outcome = Outcome(
             ledger.absences(job, {node: own["nodes"] for node, own in answers.items()}, down), {"job": job}
         )

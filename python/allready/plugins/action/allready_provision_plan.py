@@ -4,7 +4,7 @@ from allready.model.codec import typed
 from allready.node.packages.model import Supply
 from allready.plugins.step import Play, Step, say
 from allready.provision import plan
-from allready.wheels.house import Wheelhouse
+from allready.wheels.cache import WheelCache
 
 
 class ActionModule(Step):
@@ -16,5 +16,5 @@ class ActionModule(Step):
                 supplies[node] = typed(
                     answer.get("supply") or {"problems": [str(answer.get("msg"))], "failed": True}, Supply
                 )
-        house = Wheelhouse(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
+        house = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
         return plan.make(cluster, supplies, house, play.request.network_only)

@@ -1,4 +1,4 @@
-"""Typed access to the causes, and to the rules that find them in logs."""
+"""Typed access to log_rules.toml."""
 
 import functools
 import tomllib
@@ -7,18 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-
-@dataclass(frozen=True)
-class Cause:
-    meaning: str
-    fix: str
-    tell: str = ""
-    sounds_like: list[str] = field(default_factory=list)
+from allready.model.causes import Cause
 
 
 @dataclass(frozen=True)
 class Rule:
-    causes: list[str]
+    causes: list[Cause]
     weight: int
     match: list[str]
     transient: bool = False
@@ -30,11 +24,6 @@ class LogRules:
     wrappers: list[str]
     success: list[str]
     rules: list[Rule]
-
-
-@functools.cache
-def causes() -> dict[str, Cause]:
-    return msgspec.convert(tomllib.loads(Path(__file__).with_name("causes.toml").read_text()), dict[str, Cause])
 
 
 @functools.cache

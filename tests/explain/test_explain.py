@@ -2,11 +2,13 @@ import gzip
 import json
 import re
 import textwrap
+from typing import get_args
 
 import pytest
 
-from allready.diagnosis import catalogue, explain
-from allready.storage.paths import PACKAGE
+from allready.explain import root_cause
+from allready.explain.rules import log_rules
+from allready.model.causes import Cause, described
 from tests.commands import ROOT
 from tests.driving import allready
 
@@ -29,7 +31,7 @@ def causes(tmp_path):
     def read(*logs):
         for number, log in enumerate(logs):
             (tmp_path / str(number)).write_bytes(log if isinstance(log, bytes) else log.encode())
-        outcome = explain.outcome([str(tmp_path / str(number)) for number in range(len(logs))])
+        outcome = root_cause.outcome([str(tmp_path / str(number)) for number in range(len(logs))])
         return [finding.cause for finding in outcome.findings if finding.severity == "error"]
 
     return read
@@ -38,7 +40,7 @@ def causes(tmp_path):
 @pytest.mark.skipif(not CASES.is_dir(), reason="the model-labelled logs are not part of this repository")
 def test_the_model_labelled_logs():
     for case in json.loads((CASES / "index.json").read_text()):
-        outcome = explain.outcome([str(CASES / name) for name in case["files"]])
+        outcome = root_cause.outcome([str(CASES / name) for name in case["files"]])
         first = "none" if outcome.ok else outcome.findings[0].cause
         assert first in [case["cause"], *([] if case["decidable_from_log"] else case["also_acceptable"])], case["files"]
 
@@ -163,13 +165,9 @@ def test_candidates_come_with_the_command_that_tells_them_apart():
     assert allready("explain", "nowhere.log").status == 2
 
 
-def test_every_cause_in_the_code_and_the_rules_is_in_the_catalogue():
-    source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
-    named = set(re.findall(r'(?:Finding|_finding|error|found|add)\(\s*"([a-z]+(?:-[a-z0-9]+)+)"', source))
-    ruled = {cause for rule in catalogue.log_rules().rules for cause in rule.causes}
-    assert len(named) > 30
-    assert named | ruled <= set(catalogue.causes())
-    assert all(catalogue.causes()[cause].tell for cause in ruled)
+def test_every_cause_is_described_and_those_in_logs_can_be_told_apart():
+    assert set(get_args(Cause)) == set(described())
+    assert all(described()[cause].tell for rule in log_rules().rules for cause in rule.causes)
 
 
 def test_an_exception_that_python_ignored_is_no_cause_but_a_later_one_is(causes):

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
-from allready.model.lock import Lock, Target
+from allready.model.lock import Lock, Platform
 from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
@@ -27,35 +27,35 @@ def stored(wheel: Wheel) -> Path:
     return paths.cache() / "wheels" / wheel.sha256[:16] / wheel.file
 
 
-class Wheelhouse:
+class WheelCache:
     def __init__(self, torch_index: str, packages: tuple[str, ...], say: Callable[[str], None], dry: bool) -> None:
         self._torch_index = torch_index.rstrip("/")
         self._packages = packages
         self._say = say
         self._dry = dry
-        self._listed: dict[tuple[Target, str | None], set[str]] = {}
+        self._listed: dict[tuple[Platform, str | None], set[str]] = {}
 
-    def has(self, build: Build, target: Target) -> bool:
-        return self._lock_file(build, target).exists() or self._locate(build, target) is not None
+    def has(self, build: Build, platform: Platform) -> bool:
+        return self._lock_file(build, platform).exists() or self._locate(build, platform) is not None
 
-    def lock(self, build: Build, target: Target, preferred: list[str]) -> Lock:
-        cached = self._cached_lock(build, target)
+    def lock(self, build: Build, platform: Platform, preferred: list[str]) -> Lock:
+        cached = self._cached_lock(build, platform)
         if cached and _agree(cached.pins, preferred):
             return cached
-        version, index = self._locate(build, target) or (f"{build.torch}+{build.variant}", self._index(build))
-        self._say(f"Resolving torch {version} for {target} ...")
-        pins = tools.resolve([f"torch==={version}", *_ALWAYS, *self._packages], target, index, preferred)
+        version, index = self._locate(build, platform) or (f"{build.torch}+{build.variant}", self._index(build))
+        self._say(f"Resolving torch {version} for {platform} ...")
+        pins = tools.resolve([f"torch==={version}", *_ALWAYS, *self._packages], platform, index, preferred)
         if self._dry:
             return Lock(pins, [])
-        wheels = self._fetch([*pins, f"uv=={importlib.metadata.version('uv')}"], target, index)
+        wheels = self._fetch([*pins, f"uv=={importlib.metadata.version('uv')}"], platform, index)
         installer = next(wheel for wheel in wheels if wheel.file.startswith("uv-"))
         lock = Lock(pins, [wheel for wheel in wheels if wheel is not installer], installer)
-        file = self._lock_file(build, target)
+        file = self._lock_file(build, platform)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(msgspec.json.encode(lock))
         return lock
 
-    def ensure(self, build: Build, target: Target, lock: Lock) -> None:
+    def ensure(self, build: Build, platform: Platform, lock: Lock) -> None:
         """Have every wheel of `lock` in the cache, intact."""
         if self._dry or not lock.installer:
             return
@@ -65,7 +65,7 @@ class Wheelhouse:
         for wheel in lacking:
             stored(wheel).unlink(missing_ok=True)
         pins = ["{}=={}".format(*parse_wheel_filename(wheel.file)[:2]) for wheel in lacking]
-        fetched = self._fetch(pins, target, (self._locate(build, target) or ("", None))[1])
+        fetched = self._fetch(pins, platform, (self._locate(build, platform) or ("", None))[1])
         if changed := [wheel.file for wheel in lacking if wheel not in fetched]:
             raise Refusal(
                 Finding(
@@ -77,57 +77,57 @@ class Wheelhouse:
                 )
             )
 
-    def _locate(self, build: Build, target: Target) -> tuple[str, str | None] | None:
+    def _locate(self, build: Build, platform: Platform) -> tuple[str, str | None] | None:
         """The version to ask for, and the further index that has it. pip's own sources come first."""
         local = f"{build.torch}+{build.variant}"
-        if local in self._versions(target, None):
+        if local in self._versions(platform, None):
             return local, None
         # Before 2.11, PyPI's wheel for Arm has the same name but no CUDA.
-        is_cuda = target.arch == "x86_64" or numbers(build.torch) >= (2, 11)
-        if build.on_pypi and is_cuda and build.torch in self._versions(target, None):
+        is_cuda = platform.arch == "x86_64" or numbers(build.torch) >= (2, 11)
+        if build.on_pypi and is_cuda and build.torch in self._versions(platform, None):
             return build.torch, None
-        if local in self._versions(target, self._index(build)):
+        if local in self._versions(platform, self._index(build)):
             return local, self._index(build)
         return None
 
     def _index(self, build: Build) -> str:
         return f"{self._torch_index}/{build.variant}"
 
-    def _versions(self, target: Target, index: str | None) -> set[str]:
-        if (target, index) not in self._listed:
-            self._listed[target, index] = tools.torch_versions(target, index)
-        return self._listed[target, index]
+    def _versions(self, platform: Platform, index: str | None) -> set[str]:
+        if (platform, index) not in self._listed:
+            self._listed[platform, index] = tools.torch_versions(platform, index)
+        return self._listed[platform, index]
 
-    def _fetch(self, pins: list[str], target: Target, index: str | None) -> list[Wheel]:
+    def _fetch(self, pins: list[str], platform: Platform, index: str | None) -> list[Wheel]:
         home = paths.cache() / "wheels"
         home.mkdir(parents=True, exist_ok=True)
         with open(home / ".lock", "w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            known = self._known(target)
+            known = self._known(platform)
             wheels = [known[_key(pin)] for pin in pins if _key(pin) in known]
             if new := [pin for pin in pins if _key(pin) not in known]:
-                self._say(f"Downloading {len(new)} wheels for {target} ...")
+                self._say(f"Downloading {len(new)} wheels for {platform} ...")
                 inbox = home / "inbox"
                 shutil.rmtree(inbox, ignore_errors=True)
-                tools.download(new, target, index, inbox)
+                tools.download(new, platform, index, inbox)
                 for path in list(inbox.iterdir()):
                     wheels.append(Wheel(path.name, sha256(str(path)) or "", path.stat().st_size))
                     stored(wheels[-1]).parent.mkdir(exist_ok=True)
                     path.replace(stored(wheels[-1]))
         return sorted(wheels, key=lambda wheel: wheel.file)
 
-    def _known(self, target: Target) -> dict[str, Wheel]:
-        """Wheels that earlier locks chose for this target: one new package must not cost all of torch again."""
-        locks = filter(None, map(_read_lock, (paths.cache() / "locks").glob(f"{target}-*.json")))
+    def _known(self, platform: Platform) -> dict[str, Wheel]:
+        """Wheels that earlier locks chose for this platform: one new package must not cost all of torch again."""
+        locks = filter(None, map(_read_lock, (paths.cache() / "locks").glob(f"{platform}-*.json")))
         wheels = [wheel for lock in locks for wheel in (*lock.wheels, lock.installer) if wheel]
         return {"{}=={}".format(*parse_wheel_filename(w.file)[:2]): w for w in wheels if stored(w).exists()}
 
-    def _cached_lock(self, build: Build, target: Target) -> Lock | None:
-        return _read_lock(self._lock_file(build, target))
+    def _cached_lock(self, build: Build, platform: Platform) -> Lock | None:
+        return _read_lock(self._lock_file(build, platform))
 
-    def _lock_file(self, build: Build, target: Target) -> Path:
+    def _lock_file(self, build: Build, platform: Platform) -> Path:
         request = json.dumps([build.torch, build.variant, self._packages])
-        return paths.cache() / "locks" / f"{target}-{hashlib.sha256(request.encode()).hexdigest()[:16]}.json"
+        return paths.cache() / "locks" / f"{platform}-{hashlib.sha256(request.encode()).hexdigest()[:16]}.json"
 
 
 def _read_lock(file: Path) -> Lock | None:

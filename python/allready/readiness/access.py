@@ -1,10 +1,9 @@
 """Findings about access to nodes and their environments."""
 
 import re
-from collections import Counter
 
-from allready.model.cluster import Cluster
-from allready.model.findings import Finding, merged
+from allready.model.causes import Cause
+from allready.model.findings import Finding
 
 _NO_NAME, _NO_SSHD, _DOWN = "its name does not resolve", "it refuses SSH connections", "it is down or cut off"
 # What Ansible or ssh said, what it means, and what to do. The first match wins.
@@ -58,7 +57,7 @@ def no_access(node: str, message: str) -> Finding:
     said = re.sub(r"^(Task failed: )?(Failed to connect to the host via ssh:)?", "", " ".join(lines)).strip()[:300]
     for pattern, meaning, fix in _ACCESS:
         if re.search(pattern, message, re.IGNORECASE):
-            cause = "disk-full" if "disk" in meaning else "ssh-access"
+            cause: Cause = "disk-full" if "disk" in meaning else "ssh-access"
             return Finding(cause, "error", [node], f"{node} cannot be used: {meaning} ({said})", fix)
     return Finding("ssh-access", "error", [node], f"{node} cannot be used: {said}", "Try: ssh HOST python3 -V")
 
@@ -75,34 +74,3 @@ def no_answer(node: str, message: str) -> Finding:
         fix = "allready provision" if about_gpus else "Correct that, and run it again."
         return Finding("container-gpu-access" if about_gpus else "task-failed", "error", [node], message.strip(), fix)
     return no_access(node, message)
-
-
-def environments(cluster: Cluster) -> list[Finding]:
-    findings, versions = [], {}
-    for node in cluster.reached:
-        environment, own = cluster.surveys[node].environment, cluster.settings[node].env
-        if environment.python is None:
-            evidence = f"It has no Python environment at {own or environment.path}."
-            fix = (
-                "Correct allready_env." if own else "Run `allready provision`, or name an environment in allready_env."
-            )
-            findings.append(Finding("environment-missing", "error", [node], evidence, fix))
-        elif environment.torch:
-            versions[node] = f"torch {environment.torch}"
-    return merged(findings) + skew(versions, cluster.shared.env is None)
-
-
-def skew(versions: dict[str, str], managed: bool) -> list[Finding]:
-    counts = Counter(versions.values()).most_common()
-    if len(counts) < 2:
-        return []
-    usual = counts[0][0] if counts[0][1] > counts[1][1] else None
-    seen = "; ".join(
-        f"{version} on {', '.join(n for n in versions if versions[n] == version)}" for version, _ in counts
-    )
-    fix = "allready provision" if managed else "Install one build everywhere, or drop allready_env and provision."
-    return [
-        Finding(
-            "version-skew", "error", [n for n in versions if versions[n] != usual], f"The nodes differ: {seen}.", fix
-        )
-    ]

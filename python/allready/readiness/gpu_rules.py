@@ -1,6 +1,7 @@
 """Findings about a node's GPUs and driver, from its survey."""
 
 from allready.config import gpu_names
+from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.node.gpu.installation import Installation
@@ -21,7 +22,7 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
     gpus = cluster.surveys[node].gpus
     reading = gpus.reading
 
-    def found(cause: str, evidence: str, fix: str, severity: Severity = "error") -> list[Finding]:
+    def found(cause: Cause, evidence: str, fix: str, severity: Severity = "error") -> list[Finding]:
         return [Finding(cause, severity, [node], evidence, fix)]
 
     if gpus.others and not gpus.devices and cluster.settings[node].device != "cpu" and cluster.shared.installs_torch:

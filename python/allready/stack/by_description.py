@@ -10,7 +10,7 @@ from allready.model.findings import Finding, Outcome
 from allready.stack import catalogue, reasons, solver
 from allready.stack.machines import Driver, Gpu, Machine, every_driver
 
-_LEVERS = reasons.Levers(lambda build: f"--torch {build.torch} --variant {build.variant}", "drop --keep-driver")
+_REMEDIES = reasons.Remedies(lambda build: f"--torch {build.torch} --variant {build.variant}", "drop --keep-driver")
 _PYTHON = values.matching(r"3\.\d{1,2}(\.\d+)?", "Give a version such as 3.12")
 # Tried before the catalogue: an Arc A40 and an RX 5070 must not pass for NVIDIA's cards.
 _OTHER_MAKERS = re.compile(
@@ -34,7 +34,7 @@ def answer(nodes: list[str], keep_driver: bool, torch: str | None, variant: str 
     )
     solution = solver.solve(question)
     if solution is None:
-        return Outcome([reasons.conflict(question, _LEVERS)], {"torch": None, "variant": None, "nodes": []})
+        return Outcome([reasons.conflict(question, _REMEDIES)], {"torch": None, "variant": None, "nodes": []})
     data = {
         "torch": solution.build.torch,
         "variant": solution.build.variant,

@@ -3,8 +3,9 @@
 import io
 import zlib
 
-from allready.diagnosis import catalogue, log_scan, log_stream
-from allready.diagnosis.log_scan import Hit
+from allready.explain import log_scan, log_stream
+from allready.explain.log_scan import Hit
+from allready.model.causes import Cause, described
 from allready.model.errors import InputError
 from allready.model.findings import Finding, Outcome
 
@@ -29,10 +30,10 @@ def findings(hits: list[Hit]) -> list[Finding]:
     ranked = _ranked(hits)
     if not ranked:
         return []
-    root, causes = ranked[0], catalogue.causes()
+    root, causes = ranked[0], described()
     first, *others = root.rule.causes
 
-    def finding(cause: str, hit: Hit, error: bool, opening: str = "") -> Finding:
+    def finding(cause: Cause, hit: Hit, error: bool, opening: str = "") -> Finding:
         evidence = f"{opening}{causes[cause].meaning}\n{hit.source}: {hit.lines}"
         return Finding(cause, "error" if error else "warning", [], evidence, causes[cause].fix)
 
@@ -54,7 +55,7 @@ def findings(hits: list[Hit]) -> list[Finding]:
     return list(found.values())
 
 
-def cause_of(text: str) -> tuple[str, str] | None:
+def cause_of(text: str) -> tuple[Cause, str] | None:
     """The likeliest cause of a rank's last words, and its fix."""
     found = findings(_scan_text(text))
     return (found[0].cause, found[0].fix) if found and found[0].severity == "error" else None

@@ -8,8 +8,7 @@ from typing import Any
 
 import re2
 
-from allready.diagnosis import catalogue
-from allready.diagnosis.catalogue import Rule
+from allready.explain.rules import Rule, log_rules
 
 PROGRAM_ERROR = Rule(["user-exception"], 70, [])
 # An exception's last line, behind whatever launchers and log collectors put before it.
@@ -43,7 +42,7 @@ class Hit:
 
 
 def scan(source: str, pieces: Iterable[bytes]) -> list[Hit]:
-    rules = catalogue.log_rules().rules
+    rules = log_rules().rules
     hits: dict[int, tuple[Rule, str, int]] = {}
     supported = {index for index, rule in enumerate(rules) if not rule.beside} | {-1}
     succeeded, position = False, 0
@@ -66,12 +65,12 @@ def scan(source: str, pieces: Iterable[bytes]) -> list[Hit]:
 
 @functools.cache
 def _needing_context() -> list[int]:
-    return [index for index, rule in enumerate(catalogue.log_rules().rules) if rule.beside]
+    return [index for index, rule in enumerate(log_rules().rules) if rule.beside]
 
 
 def _program_error(piece: bytes) -> tuple[str, int] | None:
     """The first exception that no rule accounts for, with the frame that raised it."""
-    known, position = len(catalogue.log_rules().rules), 0
+    known, position = len(log_rules().rules), 0
     for _ in range(_EXCEPTIONS_A_PIECE):
         found = _compiled(_EXCEPTION).search(piece, position)
         if not found:
@@ -81,10 +80,10 @@ def _program_error(piece: bytes) -> tuple[str, int] | None:
         # The message may go on in the next line, or be empty before the real one.
         message = line + b" " + piece[position : position + 400].lstrip(b"\n").partition(b"\n")[0]
         explained = any(
-            index < known and catalogue.log_rules().rules[index].weight > 10
+            index < known and log_rules().rules[index].weight > 10
             for index in _all_rules().Match(message if _goes_on(line) else line) or ()
         )
-        if explained or _compiled(_pattern(tuple(catalogue.log_rules().wrappers))).search(line):
+        if explained or _compiled(_pattern(tuple(log_rules().wrappers))).search(line):
             continue
         earlier = piece[max(0, start - 3000) : start]
         if _was_caught(earlier):
@@ -139,7 +138,7 @@ def _compiled(pattern: str) -> Any:
 @functools.cache
 def _all_rules() -> Any:
     """The rules in order, then signs of success, then any exception, then what some rules need beside them."""
-    data, every = catalogue.log_rules(), re2.Set.SearchSet(_options())
+    data, every = log_rules(), re2.Set.SearchSet(_options())
     for pattern in (
         *(_pattern(tuple(rule.match)) for rule in data.rules),
         _pattern(tuple(data.success)),

@@ -1,1 +1,0 @@
-"""Findings, their causes, and the rules that turn observations into them."""

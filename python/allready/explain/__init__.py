@@ -1,0 +1,1 @@
+"""`allready explain`: finding the root cause in a log."""

@@ -1,0 +1,1 @@
+"""Findings that several commands share: about access to a node, its GPUs, its RDMA and its environment."""

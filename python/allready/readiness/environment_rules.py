@@ -1,0 +1,42 @@
+"""Findings about the environments and images that jobs run in."""
+
+from collections import Counter
+
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, merged
+
+IMAGE_FIX = (
+    "Use an image, or an allready_image_base, that has {}. allready adds them to the image that it builds, where the "
+    "first node can reach the base's repository, or allready_proxy can."
+)
+
+
+def environments(cluster: Cluster) -> list[Finding]:
+    findings, versions = [], {}
+    for node in cluster.reached:
+        environment, own = cluster.surveys[node].environment, cluster.settings[node].env
+        if environment.python is None:
+            evidence = f"It has no Python environment at {own or environment.path}."
+            fix = (
+                "Correct allready_env." if own else "Run `allready provision`, or name an environment in allready_env."
+            )
+            findings.append(Finding("environment-missing", "error", [node], evidence, fix))
+        elif environment.torch:
+            versions[node] = f"torch {environment.torch}"
+    return merged(findings) + skew(versions, cluster.shared.env is None)
+
+
+def skew(versions: dict[str, str], managed: bool) -> list[Finding]:
+    counts = Counter(versions.values()).most_common()
+    if len(counts) < 2:
+        return []
+    usual = counts[0][0] if counts[0][1] > counts[1][1] else None
+    seen = "; ".join(
+        f"{version} on {', '.join(n for n in versions if versions[n] == version)}" for version, _ in counts
+    )
+    fix = "allready provision" if managed else "Install one build everywhere, or drop allready_env and provision."
+    return [
+        Finding(
+            "version-skew", "error", [n for n in versions if versions[n] != usual], f"The nodes differ: {seen}.", fix
+        )
+    ]
