@@ -2,12 +2,12 @@
 
 from allready.model.cluster import Cluster
 from allready.network.fabric import Link
+from allready.node import blocks
 from allready.node.rdma import Port
 from allready.stack.catalogue import numbers
 
 CONFIG = "/etc/nccl.conf"
 _ROCE_LEAST_MBIT = 25_000
-_BEGIN, _END = "# BEGIN allready", "# END allready"
 
 
 def candidates(cluster: Cluster, node: str) -> list[Port]:
@@ -62,12 +62,9 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
 
 def config(current: str, env: dict[str, str]) -> str:
     """/etc/nccl.conf with a block for hand-typed jobs. The administrator's own lines come first, and win."""
-    lines = current.splitlines()
-    if _BEGIN in lines and _END in lines:
-        del lines[lines.index(_BEGIN) : lines.index(_END) + 1]
+    lines = blocks.split(current)[0]
     theirs = {line.partition("=")[0].strip() for line in lines}
     # A job on some of the nodes may have RDMA where the whole cluster has not.
     for_one_job = ("NCCL_IB_DISABLE", "NCCL_HOSTID")
     wanted = {name: value for name, value in env.items() if name.startswith("NCCL_") and name not in for_one_job}
-    block = [f"{name}={value}" for name, value in wanted.items() if name not in theirs]
-    return "".join(f"{line}\n" for line in (*lines, *([_BEGIN, *block, _END] if block else [])))
+    return blocks.join(lines, [f"{name}={value}" for name, value in wanted.items() if name not in theirs])

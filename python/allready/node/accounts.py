@@ -10,10 +10,10 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 
+from . import blocks
 from .system import NodeError, must, read, read_json, run, write, write_json
 
 RECORD = "/etc/allready/accounts.json"
-_BEGIN, _END = "# BEGIN allready", "# END allready"
 # Run as the member: root must not follow links that a member can plant in their own home.
 _READ_KEYS = "cat .ssh/authorized_keys 2>/dev/null || true"
 _WRITE_KEYS = "umask 077; mkdir -p .ssh && cat > .ssh/.allready && mv .ssh/.allready .ssh/authorized_keys"
@@ -62,9 +62,7 @@ def apply(wanted: Account) -> None:
         # Expiry is what stops a login by key; locking the password does not.
         must("usermod", "--expiredate", "1" if wanted.locked else "", name)
     if wanted.keys != present.keys:
-        kept = _without_block(_as_member(name, _READ_KEYS).splitlines())
-        block = [_BEGIN, *wanted.keys, _END] if wanted.keys else []
-        _as_member(name, _WRITE_KEYS, "".join(f"{line}\n" for line in (*kept, *block)))
+        _as_member(name, _WRITE_KEYS, blocks.join(blocks.split(_as_member(name, _READ_KEYS))[0], wanted.keys))
     if wanted.sudo != present.sudo:
         _set_sudo(name, wanted.sudo)
     if wanted.docker != present.docker:
@@ -105,23 +103,15 @@ def _create(wanted: Account) -> None:
 
 def _inspect(name: str) -> Account:
     shadow = next((line.split(":") for line in read("/etc/shadow").splitlines() if line.startswith(f"{name}:")), [])
-    lines = _as_member(name, _READ_KEYS, check=False).splitlines()
-    keys = lines[lines.index(_BEGIN) + 1 : lines.index(_END)] if _BEGIN in lines and _END in lines else []
     return Account(
         name=name,
         uid=pwd.getpwnam(name).pw_uid,
-        keys=keys,
+        keys=blocks.split(_as_member(name, _READ_KEYS, check=False))[1],
         sudo=os.path.exists(f"/etc/sudoers.d/allready-{name}"),
         docker=any(group.gr_name == "docker" and name in group.gr_mem for group in grp.getgrall()),
         locked=shadow[7:8] == ["1"],
         linger=os.path.exists(f"/var/lib/systemd/linger/{name}"),
     )
-
-
-def _without_block(lines: list[str]) -> list[str]:
-    if _BEGIN in lines and _END in lines:
-        return lines[: lines.index(_BEGIN)] + lines[lines.index(_END) + 1 :]
-    return [line for line in lines if line not in (_BEGIN, _END)]
 
 
 def _as_member(name: str, script: str, stdin: str = "", check: bool = True) -> str:

@@ -10,9 +10,10 @@ import shutil
 import tempfile
 from dataclasses import dataclass
 
+from . import blocks
+
 PATH = "/etc/hosts"
-_BEGIN = "# BEGIN allready: cluster nodes. Edits inside this block are undone."
-_END = "# END allready"
+_REMARK = ": cluster nodes. Edits inside this block are undone."
 _DISABLED = "#allready-disabled# "
 _KEPT = " # allready kept these names from the line above"
 
@@ -30,7 +31,7 @@ def render(text: str, entries: list[Entry]) -> str:
         return original
     address_of = {name.lower(): entry.address for entry in entries for name in entry.names}
     lines = []
-    for line in _lines(original):
+    for line in blocks.split(original)[0]:
         address, *names = _fields(line) or [""]
         kept = [name for name in names if _same(address_of.get(name.lower(), address), address)]
         if kept == names:
@@ -40,33 +41,19 @@ def render(text: str, entries: list[Entry]) -> str:
         if kept:
             lines.append(f"{address}\t{' '.join(kept)}{_KEPT}")
     block = [f"{entry.address}\t{' '.join(entry.names)}" for entry in entries]
-    return "".join(f"{line}\n" for line in (*lines, _BEGIN, *block, _END))
+    return blocks.join(lines, block, _REMARK)
 
 
 def restore(text: str) -> str:
     """`text` as it was before `render`."""
-    lines: list[str] = []
-    block_start = None
-    for line in _lines(text):
-        marker = line.strip()
-        if marker.startswith("# BEGIN allready"):
-            block_start = len(lines)
-        elif marker == _END:
-            # With a marker missing, nobody knows where the block was: its lines stay, as anyone's.
-            if block_start is not None:
-                del lines[block_start:]
-            block_start = None
-        elif line.startswith(_DISABLED):
-            lines.append(line[len(_DISABLED) :])
-        elif not marker.endswith(_KEPT):
-            lines.append(line)
-    restored = "".join(f"{line}\n" for line in lines)
+    lines = [line for line in blocks.split(text)[0] if line.startswith(_DISABLED) or not line.strip().endswith(_KEPT)]
+    restored = blocks.join([line.removeprefix(_DISABLED) for line in lines], [])
     return text if restored == text + "\n" else restored
 
 
 def full_name(text: str, hostname: str) -> str | None:
     """The dotted name that the file's own lines give this host."""
-    for line in _lines(restore(text)):
+    for line in blocks.split(restore(text))[0]:
         names = _fields(line)[1:]
         for name in names:
             if name.lower().startswith(f"{hostname.lower()}."):
@@ -103,11 +90,6 @@ def save(text: str) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)
-
-
-def _lines(text: str) -> list[str]:
-    lines = text.split("\n")
-    return lines[:-1] if lines[-1] == "" else lines
 
 
 def _fields(line: str) -> list[str]:

@@ -6,10 +6,9 @@ import contextlib
 import glob
 import os
 import pwd
-import re
 import shutil
 
-from . import accounts, bytecode, containers, environment, hosts
+from . import accounts, blocks, bytecode, containers, environment, hosts
 from .firewall import reconcile
 from .firewall.policy import Policy
 from .survey import OWN_FILES
@@ -47,8 +46,8 @@ def remove() -> None:
 
 
 def _restore_nccl() -> None:
-    kept, count = re.subn(r"(?s)# BEGIN allready\n.*?# END allready\n?", "", read(_NCCL))
-    if count and kept.strip():
-        write(_NCCL, f"{kept.strip()}\n".encode(), 0o644)
-    elif count:
+    theirs, ours = blocks.split(read(_NCCL))
+    if ours and theirs:
+        write(_NCCL, blocks.join(theirs, []).encode(), 0o644)
+    elif ours:
         os.unlink(_NCCL)
