@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from allready.bench import plan as bench_plan
 from allready.check import path_rules, plan, torch_rules, verdict
-from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.check.evidence import Evidence
 from allready.config.request import Request
 from allready.jobs import plan as job_plan
 from allready.jobs import runtime
@@ -21,6 +21,7 @@ from allready.node.gpu.installation import Installation, Kernel
 from allready.node.gpu.smi import Process
 from allready.node.health import Health
 from allready.node.probe import surroundings
+from allready.node.probe.observations import GpuTrial, Observed, Path, Resources, Torch
 from allready.node.rdma import Port
 from allready.readiness import gpu_rules
 from tests.made_up import cluster, gpus, nic, survey
@@ -42,7 +43,7 @@ def findings(surveys, paths=None, **seen):
         )
         for a in whole.selected
     }
-    outcome = verdict.outcome(whole, verdict.Probing(fabric.choose(whole)[0], observed), network_only=False)
+    outcome = verdict.outcome(Evidence(whole, fabric.choose(whole)[0], observed), network_only=False)
     return [(f.cause, f.severity, f.nodes) for f in outcome.findings]
 
 
@@ -141,7 +142,7 @@ def test_gpu_faults_name_their_node(node, torch, cause):
 )
 def test_a_missing_driver_says_why(installation, said):
     whole = cluster(survey("n1", gpus=gpus("20b2"), driver=installation))
-    outcome = verdict.outcome(whole, verdict.Probing({}, {}), network_only=False)
+    outcome = verdict.outcome(Evidence(whole, {}, {}), network_only=False)
     assert said in outcome.findings[0].evidence
     assert "torch on n1" in outcome.data["unchecked"]
 

@@ -7,7 +7,7 @@ import pytest
 from allready.bench import investigation
 from allready.bench import plan as bench
 from allready.check import verdict as check
-from allready.check.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.check.evidence import Evidence
 from allready.config.request import Request
 from allready.jobs import plan as jobs
 from allready.jobs.reports import Report
@@ -17,6 +17,7 @@ from allready.node.containers import Engine
 from allready.node.gpu import smi, usage
 from allready.node.jobs.records import Ending
 from allready.node.packages.model import Supply
+from allready.node.probe.observations import GpuTrial, Observed, Path, Resources, Torch
 from allready.provision import plan, verdict
 from tests.made_up import EveryWheel
 from tests.reference import clusters
@@ -45,7 +46,7 @@ def checked(cluster, resources=FINE, **torch):
         )
         for node in cluster.selected
     }
-    return check.outcome(cluster, check.Probing(fabric.choose(cluster)[0], observed), network_only=False)
+    return check.outcome(Evidence(cluster, fabric.choose(cluster)[0], observed), network_only=False)
 
 
 def planned_jobs(cluster, request, kind="bench"):

@@ -4,17 +4,19 @@ import statistics
 from collections import Counter
 from ipaddress import ip_address, ip_interface
 
-from allready.check.observations import Observed
+from allready.check.evidence import Evidence
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
 from allready.network.fabric import Link
+from allready.node.probe.observations import Observed
 
 # torchrun drops a node from a c10d rendezvous after three missed heartbeats of 5 s, judged by the clock.
 _SKEW_SECONDS = 5
 
 
-def names(cluster: Cluster, links: dict[str, Link], observed: dict[str, Observed]) -> list[Finding]:
+def names(seen: Evidence) -> list[Finding]:
+    cluster, links, observed = seen.cluster, seen.links, seen.observed
     fix = "allready provision" if cluster.shared.hosts else "Correct it in DNS, or in /etc/hosts there."
     found = []
     for node, own in observed.items():
@@ -42,9 +44,9 @@ def names(cluster: Cluster, links: dict[str, Link], observed: dict[str, Observed
     return found + _families(cluster, observed, fix)
 
 
-def clocks(observed: dict[str, Observed]) -> list[Finding]:
+def clocks(seen: Evidence) -> list[Finding]:
     """The median of what peers measure is each node's distance from most of the cluster."""
-    found = []
+    found, observed = [], seen.observed
     for node in observed:
         ahead = [own.paths[node].clock_offset for own in observed.values() if node in own.paths]
         measured = sorted((offset for offset in ahead if offset is not None), key=abs)
@@ -58,8 +60,8 @@ def clocks(observed: dict[str, Observed]) -> list[Finding]:
     return found
 
 
-def ports(cluster: Cluster) -> list[Finding]:
-    found = []
+def ports(seen: Evidence) -> list[Finding]:
+    found, cluster = [], seen.cluster
     for node in cluster.reached:
         health = cluster.surveys[node].health
         for port, holder in health.holders.items() if health else ():

@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-from allready.check.observations import Observed, Path
-from allready.model.cluster import Cluster
+from allready.check.evidence import Evidence
 from allready.model.findings import Finding, Severity
 from allready.network import fabric, ports
-from allready.network.fabric import Link
+from allready.node.probe.observations import Path
 
 Edge = tuple[str, str]
 _PORT_NAMES = {"rendezvous": "the rendezvous ports", "high": "the high ports that NCCL and Gloo pick"}
@@ -26,8 +25,8 @@ def fold(failed: set[Edge], tried: set[Edge]) -> tuple[list[str], list[Edge]]:
 
 
 class PathRules:
-    def __init__(self, cluster: Cluster, links: dict[str, Link], observed: dict[str, Observed]) -> None:
-        self._cluster, self._links = cluster, links
+    def __init__(self, seen: Evidence) -> None:
+        self._cluster, self._links, observed = seen.cluster, seen.links, seen.observed
         self._paths = {(a, b): path for a, own in observed.items() for b, path in own.paths.items() if b in observed}
         self._order = list(observed)
 

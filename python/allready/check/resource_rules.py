@@ -1,15 +1,22 @@
 """Limits and room as the job would have them, against the fabric and the size of the job."""
 
-from allready.check.observations import Resources
+from allready.check.evidence import Evidence
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
+from allready.network import nccl
+from allready.node.probe.observations import Resources
 
 MIB, GIB = 2**20, 2**30
 _RAISE = "Run `allready provision`. If it stays, look for a lower limit in /etc/systemd/system/user@*.service.d there."
 
 
-def limits(cluster: Cluster, node: str, seen: Resources, rdma: bool) -> list[Finding]:
+def limits(seen: Evidence) -> list[Finding]:
+    rdma = bool(nccl.rdma_ports(seen.cluster, seen.cluster.reached))
+    return [f for node, own in seen.observed.items() for f in _of_node(seen.cluster, node, own.resources, rdma)]
+
+
+def _of_node(cluster: Cluster, node: str, seen: Resources, rdma: bool) -> list[Finding]:
     world = sum(len(cluster.cards(other)) or 1 for other in cluster.reached)
     found = []
 

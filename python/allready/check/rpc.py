@@ -24,5 +24,4 @@ def judge(nodes: list[str], reports: dict[str, Report], unreached: list[Finding]
                 findings.append(Finding("rpc-timeout", "error", [node, nodes[int(peer)]], evidence, fix))
     findings = findings or verdict.judge(reports, unreached)
     passed = ["RPC works between all pairs, so an RPC time-out in a job comes from its program."]
-    summary = [line for line in so_far.summary if not (findings and line.startswith("No fault"))]
-    return Outcome(merged(findings + so_far.findings), so_far.data, summary + ([] if findings else passed))
+    return Outcome(merged(findings + so_far.findings), so_far.data, so_far.summary + ([] if findings else passed))

@@ -2,12 +2,14 @@
 
 import re
 
-from allready.check.observations import Torch
+from allready.check.evidence import Evidence
+from allready.jobs import runtime
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import fabric
-from allready.readiness import environment_rules, gpu_rules
+from allready.node.probe.observations import Torch
+from allready.readiness import environment_rules
 from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import catalogue
 from allready.stack.machines import Driver
@@ -17,7 +19,24 @@ _RESET_XIDS = {62, 109, 110, 119, 120, 156, 158}
 _WATCH_XIDS = {63, 92, 94}
 
 
-def builds(cluster: Cluster, seen: dict[str, Torch]) -> list[Finding]:
+def builds(seen: Evidence) -> list[Finding]:
+    cluster, imported = seen.cluster, {node: own.torch for node, own in seen.observed.items() if own.torch}
+    # What torch says of itself outranks what its files say.
+    all_imported = cluster.shared.runtime == "native" and len(imported) == len(cluster.reached)
+    found = [] if all_imported else runtime.obstacles(cluster)
+    skewed = any(finding.cause == "version-skew" for finding in found)
+    return found + [f for f in _imports(cluster, imported) if not (skewed and f.cause == "version-skew")]
+
+
+def trials(seen: Evidence) -> list[Finding]:
+    """On nodes where no earlier rule has found the GPUs at fault."""
+    of_gpus = ("driver-missing", "driver-mismatch", "gpu-fault", "fabric-manager")
+    faulty = {node for f in seen.findings if f.cause in of_gpus and f.severity == "error" for node in f.nodes}
+    tried = [(node, own.torch) for node, own in seen.observed.items() if own.torch and node not in faulty]
+    return [f for node, torch in tried for rule in (compute, build_tools) for f in rule(seen.cluster, node, torch)]
+
+
+def _imports(cluster: Cluster, seen: dict[str, Torch]) -> list[Finding]:
     managed = cluster.shared.env is None
     fix = "allready provision" if managed else "Install torch in allready_env there."
     found = [
@@ -138,7 +157,6 @@ def hardware(cluster: Cluster, node: str) -> list[Finding]:
             fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
             about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
             add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
-    found += gpu_rules.fabric_manager(cluster, node)
     others = [nic.name for nic in survey.interfaces if nic.up and nic.addresses and fabric.misleads_nccl(nic)]
     if cluster.cards(node) and others and "NCCL_SOCKET_IFNAME" not in survey.nccl_config:
         evidence = f"Left to itself, as under a hand-typed torchrun, NCCL may pick {', '.join(others)}."

@@ -1,16 +1,16 @@
 """The probes' results, gathered from the play."""
 
-from allready.check.observations import Observed
-from allready.check.verdict import Probing
+from allready.check.evidence import Evidence
 from allready.model.codec import typed
 from allready.model.findings import Finding
 from allready.network.fabric import Link
+from allready.node.probe.observations import Observed
 from allready.plugins.step import Play
 from allready.readiness import access
 
 
-def gather(play: Play) -> Probing:
-    probing = Probing(play.shared("cluster_probes", "links", dict[str, Link]), {})
+def gather(play: Play) -> Evidence:
+    probing = Evidence(play.cluster(), play.shared("cluster_probes", "links", dict[str, Link]), {})
     probing.findings = play.shared("cluster_probes", "findings", list[Finding])
     for node in play.variables["cluster_probes"]["briefs"]:
         result = play.result(node, "cluster_observed") or play.result(node, "cluster_listening") or {}

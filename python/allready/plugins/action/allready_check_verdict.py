@@ -7,13 +7,13 @@ from allready.plugins.step import Play, Step
 
 class ActionModule(Step):
     def step(self, play: Play) -> object:
-        cluster, seen = play.cluster(), probing.gather(play)
+        seen = probing.gather(play)
         if self._task.args["before_job"]:
-            outcome = verdict.before_a_job(cluster, seen)
+            outcome = verdict.before_a_job(seen)
             return {} if outcome.ok else outcome
-        outcome = verdict.outcome(cluster, seen, play.request.network_only)
+        outcome = verdict.outcome(seen, play.request.network_only)
         if play.request.rpc and outcome.ok:
             return {"next": "rpc", "so_far": outcome}
         if play.request.rpc:
             outcome.data["unchecked"].append("RPC, because of the errors above")
-        return outcome
+        return verdict.concluded(outcome, len(seen.observed))

@@ -1,6 +1,38 @@
-"""What the probes saw."""
+"""What a probe is told, and what it sees."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, field
+
+from ..containers import Container
+
+
+@dataclass(frozen=True)
+class ProbePlan:
+    address: str
+    ports: dict[str, list[int]]
+    """By purpose: the first that is free. 0 lets the kernel pick, as it does for NCCL and Gloo."""
+    token: str
+    names: list[str]
+    seconds: float
+    """For one connection."""
+    lifetime: float
+    torch_seconds: float
+    """0 where torch is not to be tried."""
+    python: str | None
+    env: dict[str, str]
+    container: Container | None
+    ssh_port: int
+
+
+@dataclass(frozen=True)
+class Listener:
+    """A probe that waits for its peers."""
+
+    address: str
+    ssh_port: int
+    ports: dict[str, int]
+    directory: str
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""Every check, root causes first. To add one, write a function from `Evidence` to findings, and list it in RULES."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from allready.check import name_rules, resource_rules, torch_rules
+from allready.check.evidence import Evidence
+from allready.check.path_rules import PathRules
+from allready.jobs import runtime
+from allready.model.findings import Finding
+from allready.readiness import gpu_rules, rdma_rules
+
+Rule = Callable[[Evidence], list[Finding]]
+
+
+def _on_each_node(rule: Callable[..., list[Finding]]) -> Rule:
+    """For a rule that needs only one node's survey."""
+    return lambda seen: [finding for node in seen.cluster.reached for finding in rule(seen.cluster, node)]
+
+
+def _busy_gpus(seen: Evidence) -> list[Finding]:
+    cluster = seen.cluster
+    busy = [
+        finding for node in cluster.reached for finding in runtime.busy_gpus(cluster, node, len(cluster.cards(node)))
+    ]
+    return [replace(finding, severity="warning") for finding in busy]
+
+
+# Each rule, and whether `--network` leaves it out.
+RULES: tuple[tuple[Rule, bool], ...] = (
+    (lambda seen: PathRules(seen).findings(), False),
+    (torch_rules.builds, True),
+    (lambda seen: gpu_rules.unmatched_names(seen.cluster), True),
+    (_on_each_node(gpu_rules.driver), True),
+    (_on_each_node(torch_rules.hardware), True),
+    (_on_each_node(gpu_rules.fabric_manager), True),
+    (torch_rules.trials, True),
+    (_busy_gpus, True),
+    (resource_rules.limits, False),
+    (lambda seen: rdma_rules.unused(seen.cluster, seen.verbs, {}), False),
+    (name_rules.names, False),
+    (name_rules.clocks, False),
+    (name_rules.ports, False),
+)
