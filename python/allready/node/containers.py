@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import grp
 import hashlib
@@ -117,11 +118,14 @@ def ensure_image(container: Container) -> None:
         size = os.path.getsize(archive)
         system.require_room("your copy of the image", (store("podman"), 2 * size), ("/var/tmp", size))
         system.must("podman", "load", "--quiet", "--input", archive, seconds=1800)
-    if os.getuid():
+    copied = f"/run/user/{os.getuid()}/allready-image-{container.image[-16:]}"
+    if os.getuid() and not os.path.exists(copied):
         # For the first container that keeps the user's id, Podman copies the whole image to change its owner.
         options = ["--userns=keep-id", "--network=none", "--cgroups=disabled", "--entrypoint="]
         created = system.must("podman", "create", *options, container.image, "true", seconds=1800)
         system.run("podman", "rm", created.strip())
+        with contextlib.suppress(OSError):
+            system.write(copied, b"", 0o600)
 
 
 def command(container: Container, directory: str, inside: list[str], workdir: str | None = None) -> list[str]:
