@@ -66,8 +66,8 @@ test-gpu: ## Run allready on this machine's GPUs; needs .wheels, and a PYTHON wi
 benchmark: setup ## Time allready beside its baselines on the lab; ROWS=... picks some (needs root)
 	$(BIN)/python -m benchmarks $(ROWS)
 
-docs: setup ## Write the generated pages of docs/
-	$(BIN)/python -m allready.report.manual docs
+docs: setup ## Write the generated pages of docs/, and the roles' argument specs
+	$(BIN)/python -m allready.report.manual
 
 lint: setup ## Run ruff, mypy and ansible-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,15 @@
 ---
+- name: See that there is a cluster
+  ansible.builtin.import_playbook: request.yml
+
 - name: Copy the files of `job` to `output`
-  ansible.builtin.import_playbook: ask_jobs.yml
+  hosts: cluster
+  gather_facts: false
   vars:
-    verb: fetch
-    needs: [job]
+    __allready_short_names: true
+    ansible_become: false
+    __allready_verb: fetch
+    __allready_needs: [job]
+  tasks:
+    - name: Ask the job's nodes
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: manage}

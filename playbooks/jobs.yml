@@ -1,5 +1,26 @@
 ---
+- name: See that there is a cluster
+  ansible.builtin.import_playbook: request.yml
+
 - name: List the login user's jobs
-  ansible.builtin.import_playbook: ask_jobs.yml
+  hosts: cluster
+  gather_facts: false
   vars:
-    verb: list
+    __allready_short_names: true
+    ansible_become: false
+  tasks:
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
+    - name: Ask the node
+      allready.cluster.manage:
+        step: parts
+      when: inventory_hostname in __allready_scope.value.selected
+      register: __allready_parts
+
+    - name: List the jobs
+      allready.cluster.manage:
+        step: listing
+        scope: "{{ __allready_scope.value }}"
+        parts: __allready_parts
+      run_once: true

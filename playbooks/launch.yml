@@ -1,23 +1,12 @@
 ---
-- name: Read the request
+- name: See that there is a cluster
   ansible.builtin.import_playbook: request.yml
-  vars:
-    launching: true
 
 - name: Run a job
   hosts: cluster
   gather_facts: false
   vars:
-    ansible_become: false # a job is the login user's, even where the inventory says become
-    survey_purpose: job
-    launching: true
+    __allready_short_names: true
   tasks:
-    - name: Survey
-      ansible.builtin.import_tasks: tasks/survey.yml
-
-    - name: Refuse a job that would hang
-      ansible.builtin.import_tasks: tasks/probe.yml
-      when: cluster_request.probe
-
-    - name: Run
-      ansible.builtin.import_tasks: tasks/job.yml
+    - name: Launch
+      ansible.builtin.import_role: {name: allready.cluster.launch, rolespec_validate: false}

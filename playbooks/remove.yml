@@ -1,14 +1,18 @@
 ---
-- name: Read the request
+- name: See that there is a cluster
   ansible.builtin.import_playbook: request.yml
-  vars:
-    needs: [node_names]
 
 - name: Take allready off the nodes in node_names
   hosts: cluster
   gather_facts: false
-  become: true
+  vars:
+    __allready_short_names: true
+    __allready_needs: [node_names]
   tasks:
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
     - name: Remove allready's files, rules and names
-      allready_remove:
-      when: inventory_hostname in cluster_request.selected
+      allready.cluster.remove:
+      become: true
+      when: inventory_hostname in __allready_scope.value.selected

@@ -1,12 +1,11 @@
 ---
-# With localhost, this play runs even where the inventory is empty or lacks the group, and can say so.
-- name: Read the request
+# A play for `cluster` that matches no host ends well, and says nothing. With localhost, this one runs, and says why.
+- name: See that there is a cluster
   hosts: all:localhost
   gather_facts: false
   tasks:
-    - name: Check the settings and select the nodes
-      allready_request:
-        launching: "{{ launching | default(false) }}"
-        needs: "{{ needs | default([]) }}"
+    - name: Look for the group `cluster`
+      allready.cluster.request:
+        short_names: true
+      when: groups.cluster | default([]) | intersect(ansible_play_hosts_all) == []
       run_once: true
-      register: cluster_request

@@ -1,17 +1,24 @@
 ---
-- name: Read the request
+- name: See that there is a cluster
   ansible.builtin.import_playbook: request.yml
 
 - name: Show the cluster
   hosts: cluster
   gather_facts: false
   vars:
+    __allready_short_names: true
     ansible_become: false
-    survey_purpose: status
+    __allready_purpose: status
   tasks:
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
     - name: Survey
-      ansible.builtin.import_tasks: tasks/survey.yml
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: survey}
 
     - name: Show the table
-      allready_status_verdict:
+      allready.cluster.show:
+        step: status
+        scope: "{{ __allready_scope.value }}"
+        surveys: __allready_survey
       run_once: true

@@ -1,12 +1,18 @@
 ---
-- name: Read the request
+- name: See that there is a cluster
   ansible.builtin.import_playbook: request.yml
 
 - name: List the declared members
   hosts: cluster
   gather_facts: false
+  vars:
+    __allready_short_names: true
   tasks:
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
     - name: List them
-      allready_accounts_verdict:
-        applied: false
+      allready.cluster.show:
+        step: members
+        scope: "{{ __allready_scope.value }}"
       run_once: true

@@ -2,6 +2,7 @@
 
 from ipaddress import ip_interface
 
+from allready.config.scope import CONCERNS
 from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.lock import Lock
@@ -9,7 +10,9 @@ from allready.node.environment import Environment, Wheel
 from allready.node.gpu.devices import Device, Gpus
 from allready.node.gpu.smi import Card, Reading
 from allready.node.interfaces import Interface, Route
+from allready.node.packages.model import Supply
 from allready.node.survey import Setup, Survey, System
+from allready.plugins import planning
 
 
 def nic(name, *addresses, **more):
@@ -71,3 +74,10 @@ class EveryWheel:
 
     def ensure(self, build, target, lock):
         pass
+
+
+def provision(seen, supply, concerns=CONCERNS):
+    """The plan, where each node that is asked can install `supply`."""
+    supply = supply if isinstance(supply, Supply) else Supply(supply)
+    first = planning.provision(seen, {}, concerns, EveryWheel())
+    return planning.provision(seen, dict.fromkeys(first.inquiries, supply), concerns, EveryWheel())

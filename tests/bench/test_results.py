@@ -4,8 +4,7 @@ import pytest
 
 from allready.bench import results
 from allready.jobs import verdict
-from allready.jobs.reports import Rank, Report
-from allready.node.jobs.records import Ending
+from allready.node.jobs.records import Ending, Rank, Report
 
 EXPECTED = results.Expected("nccl", {"a": [0], "b": [1], "c": [2]}, {"a": "a", "b": "b", "c": "c"})
 

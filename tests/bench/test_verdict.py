@@ -11,6 +11,7 @@ from allready.bench.culprit import Alone, Pair
 from allready.model.findings import Finding, Outcome
 from allready.node.rdma import Port
 from allready.report import page
+from allready.storage import history as stored_history
 from tests.made_up import cluster, survey
 
 LINE = speed.Line(1000, "TCP up to 1 Gbit/s", 70)
@@ -98,13 +99,13 @@ def test_a_truncated_run_is_set_aside_and_a_newer_format_left_alone(tmp_path, mo
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     kept = replace(record("1", GOOD), pairs=measured(3), accepted=True)
     for stored in (kept, record("2", GOOD)):
-        history.save(stored)
-    damaged = history.directory() / "2.json"
+        stored_history.save(stored)
+    damaged = stored_history.directory() / "2.json"
     damaged.write_text(damaged.read_text()[:40])
-    (history.directory() / "3.json").write_text(json.dumps({"format": 2}))
-    records, findings = history.load()
-    assert (records, [f.cause for f in findings], history.load()[1]) == ([kept], ["history-damaged"], [])
-    assert (history.directory() / "3.json").exists()
+    (stored_history.directory() / "3.json").write_text(json.dumps({"format": 2}))
+    records, findings = stored_history.load()
+    assert (records, [f.cause for f in findings], stored_history.load()[1]) == ([kept], ["history-damaged"], [])
+    assert (stored_history.directory() / "3.json").exists()
 
 
 @pytest.mark.parametrize("text", ["<script>alert(1)</script>", '"><img src=x>'])

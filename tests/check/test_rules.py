@@ -191,7 +191,7 @@ def test_gpus_in_use_are_left_alone_and_slow_roce_is_not_the_fabric():
         gpus("20b2", "20b2", driver="580.95.05"), processes=[Process("GPU-0000:00:00.0", 7, "python", "kim")]
     )
     whole = cluster(survey("n1", gpus=busy, rdma=[Port("irdma0", 1, True, True, 1000, 1)]))
-    env = plan.briefs(whole, fabric.choose(whole)[0], "full")["n1"].env
+    env = plan.probes(whole, fabric.choose(whole)[0], "full")["n1"].env
     assert (env["CUDA_VISIBLE_DEVICES"], env["NCCL_IB_DISABLE"]) == ("GPU-0000:01:00.0", "1")
     assert findings([whole.surveys["n1"]]) == [("gpu-busy", "warning", ["n1"])]
 

@@ -27,4 +27,4 @@ def test_version_completion_and_plain_output_when_piped():
 
 
 def test_the_generated_pages_are_current():
-    assert {name: (ROOT / "docs" / name).read_text() for name in manual.pages()} == manual.pages(), "run: make docs"
+    assert {name: (ROOT / name).read_text() for name in manual.pages()} == manual.pages(), "run: make docs"

@@ -85,7 +85,7 @@ def test_containers_get_gpus_by_cdi_where_the_engine_can():
             gpus=replace(gpus("20b2", driver="580.95.05"), device_files=["/dev/nvidia0"]),
             engine=Engine("28", image="sha256:1", **engine),
         )
-        return jobs(cluster(node, runtime="docker"))["n1"].container["gpu_options"]
+        return jobs(cluster(node, runtime="docker"))["n1"].container.gpu_options
 
     assert (options(cdi=True), options()) == (["--device=nvidia.com/gpu=all"], ["--gpus=all", "--device=/dev/nvidia0"])
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from allready.node import hosts
 
-ENTRIES = [hosts.Entry("10.0.0.1", ["n1.lab.test", "n1"]), hosts.Entry("10.0.0.2", ["n2"])]
+ENTRIES = [hosts.HostLine("10.0.0.1", ["n1.lab.test", "n1"]), hosts.HostLine("10.0.0.2", ["n2"])]
 ADDRESSES = st.sampled_from(["127.0.0.1", "127.0.1.1", "10.0.0.1", "10.9.9.9", "::1"])
 NAMES = st.lists(st.sampled_from(["localhost", "n1", "N1", "n2", "n1.lab.test", "nas"]), min_size=1, max_size=3)
 LINES = st.one_of(

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from allready.config.scope import CONCERNS
 from allready.model.errors import Refusal
 from allready.node.containers import Engine
 from allready.node.environment import Environment
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.gpu.smi import Process
 from allready.node.packages.model import Package, Supply
-from allready.node.survey import STATE_FILE, Setup, System
-from allready.provision import plan, verdict
-from tests.made_up import EveryWheel, cluster, gpus, survey
+from allready.node.survey import Setup, System
+from allready.provision import verdict
+from tests.made_up import cluster, gpus, provision, survey
 
 KERNEL = "6.1.0-40-amd64"
 PASCAL, AMPERE, BLACKWELL = "1b06", "20b2", "2b85"
@@ -36,14 +37,7 @@ def node(name, *devices, installation=None, **more):
 
 
 def planned(*surveys, supply=NVIDIA_FOR_DEBIAN, **settings):
-    seen = cluster(*surveys, **settings)
-    first = plan.make(seen, {}, EveryWheel())
-    supply = supply if isinstance(supply, Supply) else Supply(supply)
-    return plan.make(seen, dict.fromkeys(first.inquiries, supply), EveryWheel()) if first.inquiries else first
-
-
-def state_of(made):
-    return next(write.content for write in made.nodes["n1"].state if write.path == STATE_FILE)
+    return provision(cluster(*surveys, **settings), supply)
 
 
 def test_mismatched_nodes_get_one_torch_and_a_driver_each():
@@ -68,7 +62,7 @@ def test_a_working_driver_is_kept_unless_a_setting_says_otherwise():
 
 
 def test_a_new_node_never_moves_the_cluster_to_another_torch():
-    state = state_of(planned(node("n1", AMPERE), torch="2.10.0"))
+    state = planned(node("n1", AMPERE), torch="2.10.0").state
     assert planned(node("n1", AMPERE, state=state), node("n2", BLACKWELL)).nodes["n2"].environment.pins == [
         "torch==2.10.0+cu128"
     ]
@@ -79,7 +73,7 @@ def test_a_new_node_never_moves_the_cluster_to_another_torch():
 
 
 def test_the_first_gpu_in_a_cpu_cluster_asks_before_moving():
-    state = state_of(planned(survey("n1"), torch="2.13.0"))
+    state = planned(survey("n1"), torch="2.13.0").state
     with pytest.raises(Refusal, match="cannot use these nodes' GPUs"):
         planned(survey("n1", state=state), node("n2", AMPERE))
 
@@ -304,7 +298,9 @@ def test_from_620_the_fabric_manager_has_a_version_of_its_own(library):
         running = node("n1", gpus=replace(gpus(AMPERE, driver="620.70.06"), nvswitch=True), installation=installation)
         made = planned(running, supply=supply)
         assert made.nodes["n1"].driver.orders == []
-        return [finding.cause for finding in verdict.outcome(cluster(running), made, ["n1"], False, "other 1").findings]
+        return [
+            finding.cause for finding in verdict.outcome(cluster(running), made, CONCERNS, False, "other 1").findings
+        ]
 
     assert (causes(active=True), causes(active=False)) == ([], ["fabric-manager"])
 

@@ -152,7 +152,7 @@ def after(before, plan, models=None):
     for name, old in before.surveys.items():
         own = plan.nodes[name]
         new = surveys[name] = replace(old, health=Health(default_deny=True, xids=[]), verbs=True)
-        new.nccl_config = next(file.content for file in own.state if file.path == "/etc/nccl.conf")
+        new.nccl_config = own.network.files["/etc/nccl.conf"]
         ordered = [
             Package(*item)
             for order in (own.driver.orders if own.driver else [])

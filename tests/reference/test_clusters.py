@@ -9,25 +9,19 @@ from allready.bench import plan as bench
 from allready.check import verdict as check
 from allready.check.evidence import Evidence
 from allready.config.request import Request
+from allready.config.scope import CONCERNS
 from allready.jobs import plan as jobs
-from allready.jobs.reports import Report
 from allready.model.errors import Refusal
 from allready.network import fabric
 from allready.node.containers import Engine
 from allready.node.gpu import smi, usage
-from allready.node.jobs.records import Ending
-from allready.node.packages.model import Supply
+from allready.node.jobs.records import Ending, Report
 from allready.node.probe.observations import GpuTrial, Observed, Path, Resources, Torch
-from allready.provision import plan, verdict
-from tests.made_up import EveryWheel
+from allready.provision import verdict
+from tests.made_up import provision
 from tests.reference import clusters
 
 FINE = Resources(memlock=-1, open_files=65536, shm_total=2**36, shm_free=2**36, backlog=4096)
-
-
-def provision(cluster, supply):
-    first = plan.make(cluster, {}, EveryWheel())
-    return plan.make(cluster, dict.fromkeys(first.inquiries, Supply(supply)), EveryWheel())
 
 
 def causes(findings):
@@ -138,14 +132,14 @@ def test_fresh_hgx_machines_get_620_with_its_fabric_manager_and_use_every_rail()
     assert (made.image.source, made.image.receivers, made.image.recipe.base[-9:]) == ("n1", ["n2"], "3.12-slim")
 
     ready = clusters.after(before, made, [clusters.H100] * 8)
-    assert verdict.outcome(ready, made, ["n1", "n2"], False, "laptop 1").findings == checked(ready).findings == []
+    assert verdict.outcome(ready, made, CONCERNS, False, "laptop 1").findings == checked(ready).findings == []
     assert "97% of the 400.0 Gbit/s line" in benchmarked(ready, "IB", 388).verdict
     assert causes(benchmarked(ready, "Socket", 20).outcome.findings) == [("rdma-config", "error", [])]
     placement, own = planned_jobs(ready, Request(script="train.py"))
     assert (placement.world_size, own["n2"].env["NCCL_IB_HCA"].count("mlx5_")) == (16, 8)
 
     ready.surveys["n2"].driver.fabric_manager_active = False
-    for outcome in (verdict.outcome(ready, made, ["n1", "n2"], False, "laptop 1"), checked(ready)):
+    for outcome in (verdict.outcome(ready, made, CONCERNS, False, "laptop 1"), checked(ready)):
         assert causes(outcome.findings) == [("fabric-manager", "error", ["n2"])]
 
 
@@ -169,7 +163,7 @@ def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
     assert benchmarked(ready, "IB", 96).verdict.startswith("Good")
     placement, own = planned_jobs(ready, Request(script="train.py"))
     assert (placement.findings, own["n1"].env["NCCL_IB_HCA"]) == ([], "=mlx5_0:1")
-    assert own["n1"].container["gpu_options"] == ["--device=nvidia.com/gpu=all"]
+    assert own["n1"].container.gpu_options == ["--device=nvidia.com/gpu=all"]
 
     assert causes(checked(ready, replace(FINE, verbs=False)).findings) == [("rdma-config", "error", ["n1", "n2"])]
     without_verbs = jobs.place(ready, Request(script="train.py"), {"n1": False, "n2": False})

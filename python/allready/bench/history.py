@@ -1,19 +1,14 @@
-"""Every benchmark run, a file each in the controller's state directory, and the comparison with the baseline."""
+"""The record of a benchmark run, and its comparison with the baseline."""
 
 import hashlib
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from allready.bench.culprit import Alone, Pair
 from allready.bench.speed import Line, mbit
 from allready.model.causes import described
 from allready.model.findings import Finding, Outcome
-from allready.node.system import write
-from allready.storage import paths
 
 FORMAT = 1
 REGRESSION_BELOW = 0.85
@@ -43,30 +38,6 @@ class Record:
 
 def series(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def directory() -> Path:
-    return paths.state() / "history"
-
-
-def save(record: Record) -> None:
-    directory().mkdir(parents=True, exist_ok=True)
-    write(str(directory() / f"{record.id}.json"), msgspec.json.encode(record), 0o644)
-
-
-def load() -> tuple[list[Record], list[Finding]]:
-    """Oldest first. A damaged file is renamed, and reported once; one from a newer allready is left alone."""
-    records, findings = [], []
-    for path in sorted(directory().glob("*.json")):
-        try:
-            data = json.loads(path.read_bytes())
-            if data["format"] <= FORMAT:
-                records.append(msgspec.convert(data, Record))
-        except (ValueError, KeyError, TypeError, msgspec.ValidationError):
-            aside = path.rename(path.with_suffix(".damaged"))
-            evidence = f"A stored run cannot be read, and is now {aside}."
-            findings.append(Finding("history-damaged", "warning", [], evidence, described()["history-damaged"].fix))
-    return sorted(records, key=lambda record: record.time), findings
 
 
 def of_inventory(records: list[Record], identities: dict[str, str]) -> list[Record]:

@@ -9,12 +9,11 @@ from allready.bench import culprit, history, plan, results, speed
 from allready.bench.history import Record
 from allready.config.request import Request
 from allready.jobs import verdict
-from allready.jobs.reports import Report
 from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.network import fabric
-from allready.node.jobs.records import Job
+from allready.node.jobs.records import Job, JobKind, Report
 
 _TUNING_VARIABLES = ("NCCL_", "GLOO_", "TORCH_NCCL_", "OMP_")
 
@@ -35,7 +34,7 @@ class Stage:
         return next(iter(self.jobs.values()))
 
 
-def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> tuple[Record, str | None]:
+def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> tuple[Record, JobKind | None]:
     """The record so far, and the kind of job to run next."""
     if record and stage.job.kind == "pairs":
         _judge_pairs(stage, record)
@@ -58,9 +57,8 @@ def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> 
     return record, "pairs" if stage.request.pairs or _falls_short(record) else None
 
 
-def conclude(record: Record, accept: bool) -> Outcome:
-    """Compares the run with its baseline, and stores it. The first good run of a series is its first baseline."""
-    earlier, damaged = history.load()
+def conclude(record: Record, accept: bool, earlier: list[Record]) -> Outcome:
+    """Compares the run with its baseline. The first good run of a series is its first baseline."""
     outcome, base = record.outcome, history.baseline(earlier, record.series)
     outcome.summary += [*_pair_table(record), *filter(None, [record.verdict])]
     record.accepted = bool(record.plateau) and outcome.ok and (accept or (base is None and not _falls_short(record)))
@@ -69,7 +67,7 @@ def conclude(record: Record, accept: bool) -> Outcome:
     elif accept:
         outcome.summary.append("This run is not the baseline: that takes a run without errors, at full size.")
     outcome.findings += history.regression(record, base) if base and not record.accepted else []
-    outcome.findings = merged(outcome.findings + damaged)
+    outcome.findings = merged(outcome.findings)
     rate = record.line.rate if record.line else None
     outcome.data["verdict"] = {
         "plateau": record.plateau,
@@ -79,7 +77,6 @@ def conclude(record: Record, accept: bool) -> Outcome:
         "baseline": base.plateau if base else None,
     }
     outcome.data["pairs"] = plain(record.pairs)
-    history.save(record)
     return outcome
 
 

@@ -7,6 +7,7 @@ from allready.jobs import plan as jobs
 from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
+from allready.node.jobs.records import JobKind
 
 _PAIR_SECONDS = 20
 
@@ -19,8 +20,7 @@ def backend(cluster: Cluster) -> tuple[str, list[Finding]]:
     return "gloo", [Finding("gpu-count", "warning", without, evidence, "Leave these out (--limit) to measure NCCL.")]
 
 
-def program(kind: str, cluster: Cluster, request: Request, placement: jobs.Placement) -> jobs.Program:
-    """`kind` is bench, fabric (the same with one rank a node) or pairs."""
+def program(kind: JobKind, cluster: Cluster, request: Request, placement: jobs.Placement) -> jobs.Program:
     nodes, timeout, patience = cluster.selected, cluster.shared.timeout, jobs.join_seconds(cluster)
     chosen = {
         name: getattr(request, name) for name in ("min_bytes", "max_bytes", "factor", "iterations", "warmup", "seconds")

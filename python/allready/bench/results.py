@@ -4,9 +4,9 @@ import statistics
 from dataclasses import dataclass, field
 
 from allready.jobs import verdict
-from allready.jobs.reports import Report
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
+from allready.node.jobs.records import Report
 
 # A rank saves its report every second; one that has not for this long was frozen.
 _FROZEN_SECONDS = 4

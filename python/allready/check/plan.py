@@ -2,35 +2,18 @@
 
 import random
 import secrets
-from dataclasses import dataclass
+from typing import Literal
 
 from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.network import nccl, peers, ports
 from allready.network.fabric import Link
-from allready.node.containers import Container
+from allready.node.probe.observations import ProbePlan
 from allready.node.probe.surroundings import torch_seconds
 
 
-@dataclass(frozen=True)
-class ProbePlan:
-    address: str
-    ports: dict[str, list[int]]
-    """By purpose: the first that is free. 0 lets the kernel pick, as it does for NCCL and Gloo."""
-    token: str
-    names: list[str]
-    seconds: float
-    lifetime: float
-    torch: bool
-    torch_seconds: float
-    python: str | None
-    env: dict[str, str]
-    container: Container | None
-    ssh_port: int
-
-
-def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, ProbePlan]:
-    """`depth` is fast (what would hang a job), network, or full."""
+def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "network", "full"]) -> dict[str, ProbePlan]:
+    """A fast probe looks only for what would hang a job."""
     nodes = [node for node in cluster.reached if node in links]
     names = [] if depth == "fast" else sorted({name for node in nodes for name in peers.names_of(cluster, node)})
     network, token, found = nccl.variables(cluster, nodes, links), secrets.token_hex(16), {}
@@ -48,8 +31,7 @@ def briefs(cluster: Cluster, links: dict[str, Link], depth: str) -> dict[str, Pr
             # Long enough for one lost SYN to be sent again.
             seconds=2.2 + len(nodes) / 10,
             lifetime=400 + 10 * len(nodes) + longest,
-            torch=depth == "full" and bool(runnable),
-            torch_seconds=longest,
+            torch_seconds=longest if runnable else 0,
             python=None if container else survey.environment.python,
             env={
                 **network[node],

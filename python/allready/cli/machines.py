@@ -93,20 +93,19 @@ def add(
 def remove(target: Target, name: str) -> Outcome:
     """Take allready off a machine if it is alive, unlist it, and tell its peers."""
     from allready.onboarding import inventory_files, inventory_text
-    from allready.readiness import access
 
     by_hand = (
-        f"If {name} is a node: `ansible-playbook playbooks/remove.yml -e node_names={name}` cleans it. "
+        f"If {name} is a node: `ansible-playbook allready.cluster.remove -e node_names={name}` cleans it. "
         "Then take it out of the group `cluster` yourself, and run: allready provision"
     )
     files = inventory_files.host_files(target.where.sources())
     edit = inventory_files.prepare(files, lambda text: inventory_text.without_host(text, name), by_hand)
     if target.play("user_list").outcome.data.get("nodes") == [name]:
         raise InputError(
-            f"{name} is the only node.", f"To clean it: ansible-playbook playbooks/remove.yml -e node_names={name}"
+            f"{name} is the only node.", f"To clean it: ansible-playbook allready.cluster.remove -e node_names={name}"
         )
     cleaned = target.play("remove", {"node_names": [name]}).outcome
-    if not all(map(access.means_dead, cleaned.findings)):
+    if any(finding.obstacle != "dead" for finding in cleaned.findings):
         return cleaned
     edit.save()
     outcome = cluster.provisioned(target, network_only=True)

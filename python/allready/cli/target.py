@@ -57,10 +57,10 @@ class Target:
 
     def _learn_password(self, outcome: Outcome) -> bool:
         """In a terminal, ask for one that turned out to be needed."""
-        said = " ".join(finding.evidence for finding in outcome.findings) if sys.stdin.isatty() else ""
-        if "no vault secrets" in said.lower() and self.where.vault_password is None:
+        wanted = {finding.obstacle for finding in outcome.findings if sys.stdin.isatty()}
+        if "vault-password" in wanted and self.where.vault_password is None:
             self.where = replace(self.where, vault_password=getpass.getpass("Vault password: "))
-        elif "sudo wants a password" in said and self.where.sudo_password is None:
+        elif "sudo-password" in wanted and self.where.sudo_password is None:
             self.where = replace(self.where, sudo_password=getpass.getpass("sudo password: "))
         else:
             return False

@@ -1,4 +1,4 @@
-"""What one run is asked to do: the playbooks' own variables, and the nodes that they select."""
+"""What one run is asked to do, and the nodes that this selects."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ JOB_ID = values.matching(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}", "Give a job's id, as 
 
 @dataclass(frozen=True)
 class Request:
-    """These are taken literally, never as templates."""
+    """A role takes these with the prefix `allready_`. The playbooks also take them without, and then literally."""
 
     nodes: int | None = variable(None, values.whole(1), "use the first N nodes")
     node_names: tuple[str, ...] = variable((), values.words, "use these nodes, in this order")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from allready.config import gpu_names, members, schema, values
+from allready.config.request import Request
 from allready.config.schema import BadVariable, variable
 
 PREFIX = "allready_"
@@ -133,7 +134,7 @@ class Settings:
 def parse(variables: Mapping[str, Any]) -> Settings:
     known = [PREFIX + spec.name for spec in fields(Settings)]
     for name in variables:
-        if name.lower().startswith(PREFIX) and name not in known:
+        if name.lower().startswith(PREFIX) and name not in known + [PREFIX + spec.name for spec in fields(Request)]:
             stems = [setting.removeprefix(PREFIX) for setting in known]
             close = difflib.get_close_matches(name.lower().removeprefix(PREFIX), stems, n=1)
             advice = f"Did you mean {PREFIX}{close[0]}?" if close else f"The settings are: {', '.join(known)}."

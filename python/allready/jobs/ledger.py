@@ -2,27 +2,13 @@
 
 import shlex
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.node.jobs.records import Ending
+from allready.node.jobs.records import JobPart
 
 _TERMINATED = 143
-
-
-@dataclass(frozen=True)
-class JobPart:
-    """One node's part of one job."""
-
-    id: str
-    nodes: list[str]
-    kind: str
-    command: list[str]
-    created: float
-    running: bool
-    ending: Ending | None
-    exit: int | None
 
 
 def listing(entries: dict[str, list[JobPart]], down: list[Finding]) -> Outcome:

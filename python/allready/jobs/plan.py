@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from allready.config.request import Request
 from allready.jobs import runtime
 from allready.model.cluster import Cluster
-from allready.model.codec import plain
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
-from allready.node.jobs.records import PORT_PLACEHOLDER, Job
+from allready.node.jobs.records import PORT_PLACEHOLDER, Job, JobKind
 from allready.readiness import gpu_rules, rdma_rules
 
 _PORT_CHOICES = 4
@@ -21,7 +20,7 @@ _PORT_CHOICES = 4
 
 @dataclass(frozen=True)
 class Program:
-    kind: str
+    kind: JobKind
     commands: dict[str, list[str]]
     """By node."""
     deadline: float | None = None
@@ -110,7 +109,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             join_seconds=join_seconds(cluster),
             kind=program.kind,
             workdir=program.workdir,
-            container=plain(container),
+            container=container,
             deadline_seconds=program.deadline,
             max_restarts=request.max_restarts,
             created=created,

@@ -5,9 +5,9 @@ import signal
 from collections import Counter
 
 from allready.explain import root_cause
-from allready.jobs.reports import Rank, Report
 from allready.model.causes import Cause
 from allready.model.findings import Finding
+from allready.node.jobs.records import Rank, Report
 
 _TRACEBACK_LINES = 30
 # torch follows an abort's one telling line with pages of C++ stack.

@@ -7,6 +7,7 @@ from allready.config import gpu_names
 from allready.config.settings import Settings
 from allready.model import state
 from allready.model.findings import Finding
+from allready.model.lock import Lock
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
 from allready.node.survey import Survey
@@ -30,9 +31,19 @@ class Cluster:
     def reached(self) -> list[str]:
         return [node for node in self.selected if node in self.surveys]
 
+    @property
+    def first(self) -> str:
+        """Of those that answered, whichever nodes this run touches. It sets the image's Python and processor."""
+        return next(node for node in self.settings if node in self.surveys)
+
     @cached_property
     def state(self) -> state.State:
         return state.newest({node: survey.state for node, survey in self.surveys.items()})
+
+    def earlier_locks(self, torch: str, variant: str) -> dict[str, Lock]:
+        """The wheels that the cluster has pinned for this build and the packages now asked for."""
+        stack, wanted = self.state.stack, (torch, variant, list(self.shared.packages))
+        return stack.locks if stack and (stack.torch, stack.variant, stack.packages) == wanted else {}
 
     def devices(self, node: str) -> list[Device]:
         """The node's GPUs on the PCI bus, less those that the settings leave out."""

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from allready.model.causes import Cause
 
 Severity = Literal["error", "warning"]
+# What a command can act on: nothing answers at all, or a password that it could ask for is wanted.
+Obstacle = Literal["dead", "sudo-password", "vault-password"]
 JSON_FORMAT = 1
 
 
@@ -18,6 +20,8 @@ class Finding:
     """Inventory names of the nodes at fault, not of all that suffered."""
     evidence: str
     fix: str
+    obstacle: Obstacle | None = None
+    """Not part of the JSON."""
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Outcome:
         return 0 if self.ok else 1
 
     def as_json(self) -> dict[str, Any]:
-        findings = [vars(finding) for finding in self.findings]
+        findings = [{k: v for k, v in vars(finding).items() if k != "obstacle"} for finding in self.findings]
         return {"format": JSON_FORMAT, "ok": self.ok, "findings": findings, **self.data}
 
 

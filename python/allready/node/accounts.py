@@ -53,9 +53,14 @@ def survey(asked: dict[str, int | None]) -> Accounts:
     return Accounts(ours, users, groups)
 
 
+def current(wanted: Account) -> Account | None:
+    recorded = read_json(RECORD).get("accounts", {}).get(wanted.name) == wanted.uid
+    return _inspect(wanted.name) if recorded and wanted.name in {user.pw_name for user in pwd.getpwall()} else None
+
+
 def apply(wanted: Account) -> None:
     name = wanted.name
-    if read_json(RECORD).get("accounts", {}).get(name) != wanted.uid or name not in {u.pw_name for u in pwd.getpwall()}:
+    if current(wanted) is None:
         _create(wanted)
     present = _inspect(name)
     if wanted.locked != present.locked:

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from . import hosts
 from .firewall import reconcile
 from .firewall.policy import Policy
-from .system import exclusively, read_json
+from .system import NodeError, read_json
 
 NETWORK_FILE = "/etc/allready/network.json"
+
+
+def policy_in_force() -> Policy | None:
+    stored = read_json(NETWORK_FILE).get("firewall")
+    with contextlib.suppress(NodeError, TypeError):
+        if stored and not reconcile.changes(Policy(**stored)):
+            return Policy(**stored)
+    return None
 
 
 def restore() -> None:
     stored = read_json(NETWORK_FILE)
     if stored.get("hosts"):
         current = hosts.load()
-        wanted = hosts.render(current, [hosts.Entry(**entry) for entry in stored["hosts"]])
+        wanted = hosts.render(current, [hosts.HostLine(**entry) for entry in stored["hosts"]])
         if wanted != current:
             hosts.save(wanted)
     if stored.get("firewall", {}).get("peers"):
-        with exclusively("firewall"):
-            for change in reconcile.changes(Policy(**stored["firewall"])):
-                change.apply()
+        reconcile.bring_about(Policy(**stored["firewall"]))

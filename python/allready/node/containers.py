@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import pwd
+import re
 import resource
 import shlex
 import shutil
@@ -152,7 +153,8 @@ def run(container: Container, directory: str, inside: list[str]) -> None:
     finally:
         remove(container.engine, directory)
     if done.status:
-        raise NodeError(f"{container.engine} run: {done.message}")
+        about_gpus = re.search("could not select device driver|CDI device|nvidia-container", done.message)
+        raise NodeError(f"{container.engine} run: {done.message}", "container-gpus" if about_gpus else "refused")
 
 
 def remove(engine: str, directory: str) -> None:

@@ -73,8 +73,8 @@ def missing_wheels(root: str, wheels: list[Wheel]) -> list[str]:
     return [wheel.file for wheel in missing]
 
 
-def build(root: str, identity: str, python: str, wheels: list[Wheel], installer: Wheel, inbox: str) -> None:
-    """Take new wheels from `inbox`, build, try, and only then point `root`/env at the result."""
+def build(root: str, identity: str, python: str, wheels: list[Wheel], installer: Wheel, inbox: str) -> bool:
+    """Take new wheels from `inbox`, build, try, and only then point `root`/env at the result. False if it was there."""
     os.umask(0o022)
     for name in ("envs", "wheels"):
         os.makedirs(f"{root}/{name}", exist_ok=True)
@@ -83,7 +83,7 @@ def build(root: str, identity: str, python: str, wheels: list[Wheel], installer:
         fcntl.flock(lock, fcntl.LOCK_EX)
         previous = inspect(f"{root}/env", verify=True)
         if previous.id == identity:
-            return
+            return False
         _prune(root, keep={previous.path})
         for wheel in (*wheels, installer):
             accept(wheel, inbox, f"{root}/wheels")
@@ -102,6 +102,7 @@ def build(root: str, identity: str, python: str, wheels: list[Wheel], installer:
         bytecode.compile_when_idle(target)
         for name in set(entries(f"{root}/wheels")) - {wheel.file for wheel in (*wheels, installer)}:
             os.unlink(f"{root}/wheels/{name}")
+    return True
 
 
 def sha256(path: str) -> str | None:

@@ -19,12 +19,12 @@ _KEPT = " # allready kept these names from the line above"
 
 
 @dataclass
-class Entry:
+class HostLine:
     address: str
     names: list[str]
 
 
-def render(text: str, entries: list[Entry]) -> str:
+def render(text: str, entries: list[HostLine]) -> str:
     """`text` with a block for `entries`, and no other line that gives their names another address."""
     original = restore(text)
     if not entries:

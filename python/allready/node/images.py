@@ -8,14 +8,17 @@ import os
 import shutil
 import tarfile
 import tempfile
-from typing import Any
+from dataclasses import dataclass, field
 
 from . import containers, environment
 from .containers import CURRENT_TAG, IMAGES
+from .environment import Wheel
 from .packages.model import Sources
+from .protocol import load
 from .system import NodeError, must, read, read_json, require_room, run, write, write_json
 
 _DAEMON_SETTINGS = "/etc/docker/daemon.json"
+CONTEXT = "project.tar"
 _HOURS = 6 * 3600
 _BASE_BYTES, _READY_IMAGE_BYTES = 10**9, 10**10
 # Run inside the image: prints what a GPU job would miss there.
@@ -29,40 +32,72 @@ if not glob.glob("/usr/lib*/libibverbs/*.so") + glob.glob("/usr/lib/*/libibverbs
 """
 
 
-def require_room_to_make(engine: str, recipe: dict[str, Any]) -> None:
+@dataclass(frozen=True)
+class Recipe:
+    id: str
+    pull: str | None = None
+    base: str | None = None
+    file: str = "Dockerfile"
+    text: str = ""
+    wheels: list[Wheel] = field(default_factory=list)
+    context: str | None = None
+    """The user's build directory, on the controller."""
+    proxy: str | None = None
+
+
+@dataclass(frozen=True)
+class Export:
+    """The current image, as a file on its node."""
+
+    id: str
+    layers: str
+    recipe: str
+    path: str
+    sha256: str
+    size: int
+    lacks: list[str] = field(default_factory=list)
+
+
+def require_room_to_make(engine: str, recipe: Recipe) -> None:
     """A build holds its files twice. What must be pulled has no known size, so a GPU image's usual one stands in."""
-    wheels = sum(wheel["size"] for wheel in recipe["wheels"])
-    absent = {name for name in (recipe["pull"], recipe["base"]) if name and not containers.identify(engine, name)[0]}
-    pulled = sum(_READY_IMAGE_BYTES if name == recipe["pull"] else _BASE_BYTES for name in absent)
+    wheels = sum(wheel.size for wheel in recipe.wheels)
+    absent = {name for name in (recipe.pull, recipe.base) if name and not containers.identify(engine, name)[0]}
+    pulled = sum(_READY_IMAGE_BYTES if name == recipe.pull else _BASE_BYTES for name in absent)
     unpacked = wheels * environment.GROWTH
     require_room("the image", (containers.store(engine), pulled + wheels + 2 * unpacked), (IMAGES, wheels))
 
 
-def require_room_to_receive(engine: str, size: int) -> None:
-    """Loading unpacks the archive once more on the way."""
-    require_room("the image", (containers.store(engine), 2 * size), (IMAGES, size))
+def adopt_if_present(engine: str, source: Export) -> bool:
+    """Where the image must be sent instead, this refuses if there is no room. Loading unpacks it once more."""
+    if not containers.identify(engine, source.id)[0]:
+        require_room("the image", (containers.store(engine), 2 * source.size), (IMAGES, source.size))
+        return False
+    adopt(engine, source.id, source.recipe, source.lacks)
+    export(engine, for_peers=False)
+    return True
 
 
-def make(engine: str, recipe: dict[str, Any], inbox: str) -> list[str]:
-    """Build or pull what `recipe` describes, and make it the current image. Returns what it lacks."""
+def make(engine: str, recipe: Recipe, inbox: str) -> None:
+    """Build or pull what `recipe` describes, and make it the current image."""
     os.umask(0o022)
     os.makedirs(IMAGES, exist_ok=True)
-    for name in filter(None, (recipe["pull"], recipe["base"])):
+    for name in filter(None, (recipe.pull, recipe.base)):
         if containers.identify(engine, name)[0] is None:
             must(engine, "pull", "--quiet", name, seconds=_HOURS)
-    made = recipe["pull"] or _build(engine, recipe, inbox)
+    made = recipe.pull or _build(engine, recipe, inbox)
     options = ["--rm", "--network=none", "--entrypoint=", *(["--cgroups=disabled"] if engine == "podman" else [])]
     lacks = run(engine, "run", *options, made, "python3", "-c", _LACKS, seconds=600).out.split()
-    adopt(engine, made, {"recipe": recipe["id"], "lacks": lacks})
-    if not recipe["pull"]:
+    adopt(engine, made, recipe.id, lacks)
+    if not recipe.pull:
         run(engine, "rmi", made)  # only the working tag
-    return lacks
 
 
-def export(engine: str) -> dict[str, Any]:
-    """The current image as a file that every user can read."""
+def export(engine: str, for_peers: bool) -> Export:
+    """The current image, as a file that every user can read where peers or Podman's users need one."""
     record = read_json(f"{IMAGES}/{engine}.json")
     path = archive(engine, record["layers"])
+    if not for_peers and engine != "podman":
+        return load(Export, dict(record, path="", sha256="", size=0))
     if not os.path.exists(path):
         size = must(engine, "image", "inspect", "--format", "{{.Size}}", CURRENT_TAG)
         require_room("the image's archive", (IMAGES, int(size)))
@@ -70,33 +105,33 @@ def export(engine: str) -> dict[str, Any]:
             must(engine, "save", "--output", f"{work}/image.tar", CURRENT_TAG, seconds=_HOURS)
             os.chmod(f"{work}/image.tar", 0o644)
             os.replace(f"{work}/image.tar", path)
-    return {**record, "path": path, "sha256": environment.sha256(path), "size": os.path.getsize(path)}
+    return load(Export, dict(record, path=path, sha256=environment.sha256(path), size=os.path.getsize(path)))
 
 
-def receive(engine: str, source: dict[str, Any], inbox: str) -> None:
+def receive(engine: str, source: Export, inbox: str) -> None:
     os.umask(0o022)
     os.makedirs(IMAGES, exist_ok=True)
-    path = archive(engine, source["layers"])
+    path = archive(engine, source.layers)
     with tempfile.TemporaryDirectory(dir=IMAGES) as work:
         # The inbox belongs to the login user: check our own copy, never theirs.
         shutil.copyfile(glob.glob(f"{glob.escape(inbox)}/*.tar")[0], f"{work}/image.tar")
-        if environment.sha256(f"{work}/image.tar") != source["sha256"]:
+        if environment.sha256(f"{work}/image.tar") != source.sha256:
             raise NodeError("The image was damaged on its way here. Provision again.")
         os.replace(f"{work}/image.tar", path)
     previous = containers.identify(engine, CURRENT_TAG)[0]
     must(engine, "load", "--quiet", "--input", path, seconds=_HOURS)
-    if containers.identify(engine, CURRENT_TAG)[1] != source["layers"]:
-        raise NodeError(f"After loading, {CURRENT_TAG} is not the image that the other nodes have ({source['id']}).")
-    adopt(engine, CURRENT_TAG, source, previous)
+    if containers.identify(engine, CURRENT_TAG)[1] != source.layers:
+        raise NodeError(f"After loading, {CURRENT_TAG} is not the image that the other nodes have ({source.id}).")
+    adopt(engine, CURRENT_TAG, source.recipe, source.lacks, previous)
     tidy(engine)
 
 
-def adopt(engine: str, image: str, source: dict[str, Any], previous: str | None = None) -> None:
+def adopt(engine: str, image: str, recipe: str, lacks: list[str], previous: str | None = None) -> None:
     previous = previous or containers.identify(engine, CURRENT_TAG)[0]
     must(engine, "tag", image, CURRENT_TAG)
     identity, layers = containers.identify(engine, CURRENT_TAG)
-    record = {"format": 1, "id": identity, "layers": layers, "recipe": source["recipe"]}
-    write_json(f"{IMAGES}/{engine}.json", {**record, "lacks": source.get("lacks", [])}, 0o644)
+    record = {"format": 1, "id": identity, "layers": layers, "recipe": recipe, "lacks": lacks}
+    write_json(f"{IMAGES}/{engine}.json", record, 0o644)
     unnamed = previous and run(engine, "image", "inspect", "--format", "{{len .RepoTags}}", previous).out.strip() == "0"
     if previous and previous != identity and unnamed:
         run(engine, "rmi", previous)  # refused, rightly, while a job runs on it
@@ -132,30 +167,30 @@ def offer_gpus_to_docker(dry: bool) -> tuple[str, str]:
     return before, after
 
 
-def _build(engine: str, recipe: dict[str, Any], inbox: str) -> str:
+def _build(engine: str, recipe: Recipe, inbox: str) -> str:
     with tempfile.TemporaryDirectory(dir=IMAGES) as context:
-        if recipe["context"]:
-            with tarfile.open(f"{inbox}/{os.path.basename(recipe['context'])}") as packed:
+        if recipe.context:
+            with tarfile.open(f"{inbox}/{CONTEXT}") as packed:
                 packed.extraction_filter = lambda member, _: member  # our own controller packed it
                 packed.extractall(context)
         else:
             os.mkdir(f"{context}/wheels")
-            for wheel in recipe["wheels"]:
-                environment.accept(environment.Wheel(**wheel), inbox, f"{context}/wheels")
-            write(f"{context}/{recipe['file']}", recipe["text"].encode(), 0o644)
+            for wheel in recipe.wheels:
+                environment.accept(wheel, inbox, f"{context}/wheels")
+            write(f"{context}/{recipe.file}", recipe.text.encode(), 0o644)
         tag = f"localhost/allready:building-{os.getpid()}"
         # The host's network, since a bridge may have no way out.
-        options = ["--force-rm", "--network=host", "-t", tag, "-f", f"{context}/{recipe['file']}"]
+        options = ["--force-rm", "--network=host", "-t", tag, "-f", f"{context}/{recipe.file}"]
         options += ["--isolation=chroot"] if engine == "podman" else []
-        options += ["--layers=false", "--pull-never"] if engine == "podman" and recipe["base"] else []
+        options += ["--layers=false", "--pull-never"] if engine == "podman" and recipe.base else []
         # By name only: a proxy's URL can hold a password.
-        proxies = Sources(proxy=recipe["proxy"]).environment()
+        proxies = Sources(proxy=recipe.proxy).environment()
         options += [f"--build-arg={name}" for name in proxies]
         done = run(engine, "build", *options, context, seconds=_HOURS, env=proxies)
     if engine == "docker":
         run(engine, "image", "prune", "--force", "--filter=label=allready.stage=build")
     if done.status:
-        raise NodeError(
+        raise done.error(
             "The image did not build:\n" + "\n".join((done.out + done.err).strip().splitlines()[-10:])[-1200:]
         )
     return tag

@@ -43,8 +43,9 @@ def use_all() -> None:
             resource.setrlimit(kind, (soft, hard))
 
 
-def raise_user_managers(memlock: int, open_files: int) -> None:
+def raise_running(memlock: int, open_files: int, backlog: int, dry: bool) -> list[str]:
     """A drop-in reaches a user's systemd only when that restarts, which would end the user's services."""
+    raised = []
     for pid in map(int, filter(str.isdigit, entries("/proc"))):
         if not re.search(r"/user@\d+\.service/init\.scope$", read(f"/proc/{pid}/cgroup"), re.MULTILINE):
             continue
@@ -52,7 +53,13 @@ def raise_user_managers(memlock: int, open_files: int) -> None:
             with contextlib.suppress(OSError):
                 soft, hard = resource.prlimit(pid, kind)
                 if hard != UNLIMITED and (wanted == UNLIMITED or wanted > hard):
-                    resource.prlimit(pid, kind, (soft, wanted))
+                    resource.prlimit(pid, kind, (soft, hard if dry else wanted))
+                    raised.append(f"process {pid}")
+    if 0 < (current := ceilings().backlog) < backlog:
+        with contextlib.suppress(OSError), open("/proc/sys/net/core/somaxconn", "w") as setting:
+            setting.write(str(current if dry else backlog))
+            raised.append("net.core.somaxconn")
+    return raised
 
 
 def containers_running() -> bool:

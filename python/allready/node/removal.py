@@ -12,9 +12,14 @@ from . import accounts, blocks, bytecode, containers, environment, hosts
 from .firewall import reconcile
 from .firewall.policy import Policy
 from .survey import OWN_FILES
-from .system import entries, exclusively, read, run, write
+from .system import entries, read, run, write
 
 _NCCL = "/etc/nccl.conf"
+
+
+def present() -> bool:
+    own = {path for pattern in OWN_FILES for path in glob.glob(pattern)} - {_NCCL, accounts.RECORD}
+    return bool(own or os.path.exists(environment.ROOT) or blocks.split(hosts.load())[1] or reconcile.changes(Policy()))
 
 
 def remove() -> None:
@@ -24,9 +29,7 @@ def remove() -> None:
     for account in accounts.survey({}).ours:
         accounts.apply(accounts.Account(account.name, account.uid, locked=True))
     run("systemctl", "disable", "--now", "--no-reload", "allready-network.service")
-    with exclusively("firewall"):
-        for change in reconcile.changes(Policy()):
-            change.apply()
+    reconcile.bring_about(Policy())
     if (restored := hosts.restore(hosts.load())) != hosts.load():
         hosts.save(restored)
     _restore_nccl()

@@ -11,12 +11,14 @@ import re
 import socket
 import sys
 import threading
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal
 
-from . import accounts, containers, environment, health, hosts, interfaces, limits, rdma
+from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, rdma
 from .accounts import Accounts
+from .files import File
 from .firewall import reconcile
+from .firewall.policy import Policy
 from .gpu import devices, installation
 from .health import Health
 from .interfaces import Interface, Route
@@ -25,6 +27,7 @@ from .rdma import Port
 from .system import free_bytes, read, run, which
 
 STATE_FILE = "/etc/allready/cluster.json"
+Purpose = Literal["provision", "check", "status", "job"]
 
 
 @dataclass
@@ -35,13 +38,6 @@ class System:
     glibc: str
     kernel: str
     systemd: bool = True
-
-
-@dataclass
-class File:
-    sha256: str
-    mode: int
-    uid: int
 
 
 @dataclass
@@ -59,6 +55,8 @@ class Setup:
     accounts: Accounts = field(default_factory=Accounts)
     headers: list[str] = field(default_factory=list)
     """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
+    firewall: Policy | None = None
+    """The stored policy, if the rules in force still match it."""
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
@@ -109,13 +107,8 @@ OWN_FILES = (
 
 
 def survey(
-    purpose: str,
-    env: str | None = None,
-    runtime: str = "native",
-    image: str | None = None,
-    members: dict[str, int | None] | None = None,
+    purpose: Purpose, env: str | None, runtime: str, image: str | None, members: dict[str, int | None]
 ) -> Survey:
-    """`purpose` is provision, check, status or job."""
     provisioning = purpose == "provision"
     user = (os.geteuid() == 0 and os.environ.get("SUDO_USER")) or pwd.getpwuid(os.geteuid()).pw_name
     low, high = read("/proc/sys/net/ipv4/ip_local_port_range").split() or ("32768", "60999")
@@ -146,7 +139,7 @@ def survey(
     )
     if runtime != "native":
         found.engine = containers.inspect(runtime, image, user)
-    if purpose == "status":
+    if purpose in ("status", "provision"):
         found.hosts_text = hosts.load().encode(errors="replace").decode()
     if purpose == "check":
         found.health = health.survey(listeners(), bool(found.gpus.devices))
@@ -160,16 +153,13 @@ def survey(
             files=_own_files(),
             programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
             ssh_ports=reconcile.ssh_ports(),
+            firewall=boot.policy_in_force(),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
             accounts=accounts.survey(members) if members else Accounts(),
             root_python="/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable,
         )
     return found
-
-
-def as_plain_data(purpose: str, settings: dict[str, Any] | None) -> dict[str, Any]:
-    return asdict(survey(purpose, **(settings or {})))
 
 
 def machine_identity() -> str:
@@ -236,10 +226,5 @@ def _fqdn(hostname: str) -> str | None:
 
 
 def _own_files() -> dict[str, File]:
-    found = {}
-    for pattern in (*OWN_FILES, f"{environment.ROOT}/*.pyz"):
-        for path in glob.glob(pattern):
-            if digest := environment.sha256(path):
-                stat = os.stat(path)
-                found[path] = File(digest, stat.st_mode & 0o7777, stat.st_uid)
-    return found
+    paths = [path for pattern in (*OWN_FILES, f"{environment.ROOT}/*.pyz") for path in glob.glob(pattern)]
+    return {path: file for path in paths if (file := files.inspect(path))}

@@ -12,14 +12,20 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 NOT_FOUND = 127
 TIMED_OUT = 124
+# connection: ssh or sudo did not get through. refused: the node said why not. crashed: a fault in allready itself.
+FailureKind = Literal["connection", "no-python", "disk-full", "container-gpus", "refused", "crashed"]
 
 
 class NodeError(Exception):
     """A failure whose message is fit to show as it is."""
+
+    def __init__(self, message: str, kind: FailureKind = "refused") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 @dataclass
@@ -32,6 +38,10 @@ class Done:
     def message(self) -> str:
         said = self.err.strip() or self.out.strip()
         return said if len(said) <= 1200 else f"{said[:500]} ... {said[-700:]}"
+
+    def error(self, message: str) -> NodeError:
+        """Another program's own words are the only sign of why it failed."""
+        return NodeError(message, "disk-full" if "No space left on device" in self.out + self.err else "refused")
 
 
 def which(program: str) -> str | None:
@@ -66,9 +76,8 @@ def run(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str]
 def must(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str] | None = None) -> str:
     done = run(*command, stdin=stdin, seconds=seconds, env=env)
     if done.status:
-        raise NodeError(
-            f"`{' '.join(word for word in command if not word.startswith('--set'))[:200]}` failed: {done.message}"
-        )
+        shown = " ".join(word for word in command if not word.startswith("--set"))
+        raise done.error(f"`{shown[:200]}` failed: {done.message}")
     return done.out
 
 
@@ -132,7 +141,8 @@ def require_room(what: str, *needs: tuple[str, int]) -> None:
         needed = sum(size for other, size in needs if os.stat(_existing(other)).st_dev == device)
         if free_bytes(path) < needed:
             free = f"{free_bytes(path) / 1e9:.1f} GB free"
-            raise NodeError(f"No space left for {what}: {path} has {free}, and it needs {needed / 1e9:.1f} GB.")
+            message = f"No space left for {what}: {path} has {free}, and it needs {needed / 1e9:.1f} GB."
+            raise NodeError(message, "disk-full")
 
 
 def _existing(path: str) -> str:

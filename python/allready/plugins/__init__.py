@@ -1,1 +1,1 @@
-"""The glue between Ansible and the package. Plugins gather variables, call the logic, and return plain data."""
+"""What the action plugins of the collection `allready.cluster` share."""

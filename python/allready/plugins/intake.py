@@ -1,33 +1,77 @@
-"""What the action `allready_request` does, once it knows that the package can be imported."""
+"""The action `request`: reads the variables and selects the nodes, before anything is touched."""
 
-from allready.config import request
-from allready.config.settings import Settings
+import hashlib
+import json
+from dataclasses import fields, replace
+from typing import Any
+
+from allready.config import request, schema, settings
+from allready.config.request import Request
+from allready.config.scope import CONCERNS, Concern, Scope, chosen_by_tags
+from allready.config.settings import PREFIX
 from allready.model.errors import InputError
-from allready.plugins.step import Play, Step
+from allready.plugins.step import Step
 from allready.transfer import project
+
+_ADDRESSING = ("ansible_host", "ansible_port", "ansible_ssh_common_args")
 
 
 class Intake(Step):
-    def step(self, play: Play) -> object:
-        asked = play.request
-        within_limit = [str(node) for node in play.variables["ansible_play_hosts_all"]]
-        selected = request.select(asked, play.members, within_limit)
-        settings = play.settings()
-        if self._task.args["launching"] and asked.script and not asked.shared:
+    def act(
+        self,
+        short_names: bool,
+        needs: tuple[str, ...] = (),
+        launching: bool = False,
+        concerns: list[Concern] | None = None,
+        earlier: Scope | None = None,
+    ) -> Scope | None:
+        """`needs` are variables that must be given. Where tags leave none of `concerns`, there is no scope."""
+        run_tags, skip_tags = self.variables["ansible_run_tags"], self.variables["ansible_skip_tags"]
+        chosen = chosen_by_tags(concerns or [], self._task.tags, run_tags, skip_tags)
+        if concerns and not chosen:
+            return None
+        play = self._task.get_play()
+        if play.serial or play.strategy in ("free", "host_pinned"):
+            raise InputError(
+                "allready's roles need all nodes at once.", "Take `serial` or `strategy` out of this play."
+            )
+        asked, members = self._request(short_names), [str(node) for node in self.variables["groups"].get("cluster", [])]
+        selected = request.select(asked, members, [str(node) for node in self.variables["ansible_play_hosts_all"]])
+        given = {node: self._variables_of(node) for node in members}
+        parsed = settings.parse_cluster(given)
+        if launching and asked.script and not asked.shared:
             project.files(project.locate(asked).root)
-        for name in self._task.args["needs"]:
-            if not getattr(asked, name):
-                raise InputError(f"This playbook needs the variable {name}.", f"Give it: -e {name}=...")
-        others = [node for node in play.members if node not in selected]
-        return {
-            "selected": selected,
-            "survey": {node: _survey_settings(own) for node, own in settings.items()},
-            "probe": not asked.no_check,
-            # Nodes outside the selection are read on behalf of those in it, who share the work.
-            "bystanders": {node: others[index :: len(selected)] for index, node in enumerate(selected)},
-        }
+        for name in (name for name in needs if not getattr(asked, name)):
+            raise InputError(f"This playbook needs the variable {name}.", f"Give it: -e {name}=...")
+        ways = {node: " ".join(str(own.get(key, "")) for key in _ADDRESSING) for node, own in given.items()}
+        identities = {node: hashlib.sha256(f"{node} {way}".encode()).hexdigest()[:12] for node, way in ways.items()}
+        others = [node for node in members if node not in selected]
+        outside_limit = {node: others[index :: len(selected)] for index, node in enumerate(selected)}
+        scope = Scope(asked, parsed, selected, identities, outside_limit, str(play._uuid))
+        if asked.network_only:
+            chosen = [concern for concern in chosen if concern in ("peer_network", "job_limits")]
+        if len(concerns or []) != 1:
+            return replace(scope, concerns=chosen, planned=chosen)
+        # One plan serves all the concerns that the play lists as roles.
+        listed = [c for c in CONCERNS if any(role.get_name() == f"allready.cluster.{c}" for role in play.get_roles())]
+        planned = chosen_by_tags([*chosen, *listed], self._task.tags, run_tags, skip_tags)
+        return replace(scope, concerns=chosen, planned=planned).after(earlier)
 
+    def _request(self, short_names: bool) -> Request:
+        """Short names are read as they were given: a script's arguments are never templates."""
+        given = {}
+        for name in (spec.name for spec in fields(Request)):
+            if short_names and self.variables.get(name) is not None:
+                given[name] = self.variables[name]
+            elif PREFIX + name in self.variables:
+                given[name] = self._templar.template(self.variables[PREFIX + name])
+        return schema.load(Request, given)
 
-def _survey_settings(own: Settings) -> dict[str, object]:
-    members = {member.name: member.uid for member in own.users}
-    return {"env": own.env, "runtime": own.runtime, "image": own.image, "members": members}
+    def _variables_of(self, node: str) -> Any:
+        """As this task would see them on `node`. hostvars would leave out the play's, the role's and the task's."""
+        manager = self._task.get_variable_manager()
+        host = manager._inventory.get_host(node)
+        own = manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        templar = self._templar.copy_with_new_env(available_variables=own)
+        names = [name for name in own if str(name).lower().startswith(PREFIX) or name in _ADDRESSING]
+        return json.loads(json.dumps({str(name): templar.template(own[name]) for name in names}, default=str))

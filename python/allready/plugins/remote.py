@@ -1,83 +1,127 @@
-"""Calling `allready.node` over Ansible's own connection, without the start-up cost of a module."""
+"""The controller's side of `allready.node.protocol`, over Ansible's own connection."""
 
 import base64
 import contextlib
+import inspect
 import json
+import re
 import shlex
 import signal
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
+from ansible.utils.display import Display
 
-from allready.model.codec import plain
-from allready.node.entry import ANSWER_MARK
-from allready.plugins.step import ModuleFailed, Play, Step
+from allready.model.codec import plain, typed
+from allready.node.jobs import control
+from allready.node.jobs.records import News
+from allready.node.protocol import ANSWER_MARK, Failure
+from allready.node.system import NOT_FOUND, FailureKind, NodeError
+from allready.plugins.step import Step
+from allready.report.text import printable
+from allready.runner import channel
 from allready.transfer import archive
 
+P = ParamSpec("P")
+T = TypeVar("T")
+HOURS = 12 * 3600
 # The archive travels with each call and stays in memory: no cache on the node can be stale, full or tampered with.
 _BOOTSTRAP = (
     "import base64,json,os,sys;"
     "c=json.load(sys.stdin);f=os.memfd_create('allready');os.write(f,base64.b64decode(c['archive']));"
-    "p='/proc/self/fd/%d'%f;sys.path.insert(0,p);"
-    "from allready_node.entry import answer;answer(p,c['function'],c['arguments'])"
+    "sys.path.insert(0,'/proc/self/fd/%d'%f);"
+    "from allready_node.entry import answer;answer(c['function'],c['arguments'])"
 )
-
-
-class NoAnswer(Exception):
-    """The node could not be reached, or could not do what was asked."""
-
-
-class Unreachable(NoAnswer):
-    """The connection itself failed."""
+# Each poll starts a Python on the node, which a benchmark would feel.
+_POLL_SECONDS, _QUIET_POLL_SECONDS, _RETRY_SECONDS = 3, 12, 3
 
 
 class NodeStep(Step):
-    """Runs for one node, as the login user."""
+    by_module = False
+    """A module costs three times as much as a direct call, but lets Ansible look for a Python."""
 
-    _requires_connection = True
-
-    def call(self, play: Play, function: str, patience: float = 60, /, **arguments: object) -> Any:
-        request = {
-            "archive": base64.b64encode(archive.build()).decode(),
-            "function": function,
-            "arguments": plain(arguments),
-        }
-        surveyed = play.variables.get("cluster_survey", {}).get("survey", {}).get("python")
-        command = shlex.join([surveyed or self._named_python(play), "-I", "-S", "-c", _BOOTSTRAP])
-        try:
-            with _deadline(patience):
-                done = self._low_level_execute_command(command, in_data=json.dumps(request).encode())
-        except (AnsibleError, _Overdue) as error:
-            raise Unreachable(str(error)) from None
-        if ANSWER_MARK not in done["stdout"]:
-            raise NoAnswer(done["stderr"].strip()[-600:] or "the connection was closed by the node")
-        answer = json.loads(done["stdout"].rpartition(f"\n{ANSWER_MARK}")[2].partition("\n")[0])
-        if "error" in answer:
-            raise NoAnswer(answer["error"])
-        return answer["value"]
-
-    def _named_python(self, play: Play) -> str:
-        named = str(self._templar.template(play.variables.get("ansible_python_interpreter", "")))
-        return named if named.startswith("/") and " " not in named else "python3"
-
-    def module(self, play: Play, name: str, /, **arguments: object) -> Any:
-        result = self._execute_module(name, plain(arguments), task_vars=play.variables)
-        if result.get("failed"):
-            raise ModuleFailed(f"{result.get('msg', '')} {result.get('module_stderr', '')}".strip())
-        return result
+    def call(self, seconds: float, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs `function` on this task's node. Raises NodeError, whose kind says why that failed."""
+        name = f"{function.__module__.removeprefix('allready.node.')}:{function.__name__}"
+        request = {"function": name, "arguments": plain(inspect.signature(function).bind(*args, **kwargs).arguments)}
+        with _connected(seconds):
+            # Not every way of becoming root leaves us standard input.
+            answer = (
+                self._through_module(request) if self.by_module or self._connection.become else self._direct(request)
+            )
+        if "failure" in answer:
+            failure = typed(answer["failure"], Failure)
+            raise NodeError(failure.message, failure.kind)
+        return typed(answer["value"], get_type_hints(function)["return"])  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
     def inbox(self, files: list[str]) -> Iterator[str]:
         """A temporary directory on the node that holds `files`. They are streamed, never read into memory."""
-        directory = str(self._make_tmp_path()).rstrip("/")
+        with _connected(HOURS):
+            directory = str(self._make_tmp_path()).rstrip("/")
         try:
             for file in files:
-                self._transfer_file(file, f"{directory}/{file.rpartition('/')[2]}")
+                with _connected(HOURS):
+                    self._transfer_file(file, f"{directory}/{file.rpartition('/')[2]}")
             yield directory
         finally:
             with contextlib.suppress(AnsibleError):
                 self._remove_tmp_path(directory + "/")
+
+    def download(self, path: str, to: str) -> None:
+        with _connected(HOURS):
+            self._connection.fetch_file(path, to)
+
+    def follow_job(self, job: str, lines: bool, wait: bool) -> News:
+        """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more."""
+        offsets: dict[str, int] | None = {} if lines else None
+        seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
+        heard = time.monotonic()
+        while True:
+            try:
+                news = self.call(20, control.poll, job, self.node, offsets, seconds)
+            except NodeError:
+                if not wait or time.monotonic() - heard > seconds + _RETRY_SECONDS:
+                    raise
+                time.sleep(1)
+                continue
+            heard, offsets = time.monotonic(), news.offsets
+            for name, text in news.lines.items():
+                _print(f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}", text)
+            if news.report is not None or not (wait or news.lines):
+                return news
+
+    def _direct(self, request: dict[str, Any]) -> Any:
+        named = str(self._templar.template(self.variables.get("ansible_python_interpreter", "")))
+        found = self.variables.get("ansible_facts", {}).get("discovered_interpreter_python", "python3")
+        command = shlex.join(
+            [named if named.startswith("/") and " " not in named else found, "-I", "-S", "-c", _BOOTSTRAP]
+        )
+        payload = json.dumps({**request, "archive": base64.b64encode(archive.build()).decode()})
+        done = self._low_level_execute_command(command, in_data=payload.encode())
+        if ANSWER_MARK in done["stdout"]:
+            return json.loads(done["stdout"].rpartition(f"\n{ANSWER_MARK}")[2].partition("\n")[0])
+        said = done["stderr"].strip()[-1500:] or "the connection was closed by the node"
+        # Python ends with 1 after a traceback. Any other status is the shell's, or ssh's.
+        kinds: dict[int, FailureKind] = {1: "crashed", NOT_FOUND: "no-python"}
+        raise NodeError(said, kinds.get(done["rc"], "connection"))
+
+    def _through_module(self, request: dict[str, Any]) -> Any:
+        result = self._execute_module("allready.cluster.call", request, task_vars=self.variables)
+        # Ansible remembers from these which Python it found.
+        self.result.update({"ansible_facts": result["ansible_facts"]} if "ansible_facts" in result else {})
+        if "value" not in result and "failure" not in result:
+            said = " ".join(str(result.get(key, "")) for key in ("msg", "module_stderr", "module_stdout"))
+            raise NodeError(said.strip(), "connection")
+        return result
+
+
+def _print(source: str, text: str) -> None:
+    lines = "\n".join(f"[{source}] {printable(line)}" for line in re.split(r"\r\n|\n|\r", text.rstrip("\r\n")))
+    if not channel.send("log", lines):
+        Display().display(lines)
 
 
 class _Overdue(BaseException):
@@ -85,7 +129,9 @@ class _Overdue(BaseException):
 
 
 @contextlib.contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
+def _connected(seconds: float) -> Iterator[None]:
+    """Gives the use of the connection a deadline, and makes a NodeError of its failure."""
+
     def expire(*_: object) -> None:
         raise _Overdue(f"timed out: no answer within {seconds:g} s")
 
@@ -93,6 +139,8 @@ def _deadline(seconds: float) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
+    except (AnsibleError, _Overdue) as error:
+        raise NodeError(str(error), "connection") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, earlier)

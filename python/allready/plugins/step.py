@@ -1,30 +1,45 @@
-"""The base of our action plugins, and the play's variables as typed values."""
+"""The base of our action plugins. A task names a method with `step`, and its other arguments are that method's own."""
 
-import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from allready.config import schema, settings
-from allready.config.request import Request
+from allready.config.schema import BadVariable
+from allready.config.scope import Scope
 from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
-from allready.model.findings import Outcome
+from allready.model.findings import Finding, Outcome
+from allready.node.protocol import Failure
 from allready.node.survey import Survey
+from allready.node.system import NodeError
 from allready.readiness import access
 from allready.report import text
 from allready.runner import channel
 
 T = TypeVar("T")
-Result = dict[str, Any]
+_DROPPED = Failure("refused", "It dropped out of the play.")
 
 
-class ModuleFailed(Exception):
-    """Fails the task on this node, with this reason."""
+@dataclass
+class PerNode(Generic[T]):
+    """What an earlier task gave on each node. A task passes it by the name of that task's register."""
+
+    values: dict[str, T] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+
+    def absences(self, expected: Iterable[str]) -> list[Finding]:
+        return [access.finding(node, self.failures.get(node, _DROPPED)) for node in expected if node not in self.values]
+
+
+def cluster_of(scope: Scope, surveys: PerNode[Survey], others: Mapping[str, Survey] | None = None) -> Cluster:
+    found = {**(others or {}), **surveys.values}
+    ordered = {node: found[node] for node in (*scope.selected, *scope.settings) if node in found}
+    return Cluster(scope.settings, scope.selected, ordered, surveys.absences(scope.selected))
 
 
 def say(line: str) -> None:
@@ -32,95 +47,52 @@ def say(line: str) -> None:
         Display().display(line)
 
 
-def conclude(outcome: Outcome) -> Result:
-    """Publish the outcome, and fail the play if it holds an error."""
+class Step(ActionBase):
+    """A method's value is registered as `value`. An Outcome is published, and fails the play if it holds an error."""
+
+    tolerant = False
+    """Whether a node's failure is registered as `failure`, which keeps it in the play for the verdict to name."""
+
+    def run(self, tmp: object = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        self.variables = task_vars or {}
+        self.node = str(self.variables["inventory_hostname"])
+        self.result: dict[str, Any] = {
+            "changed": False,
+            "for_cluster": self._task.run_once and not self._task.delegate_to,
+        }
+        arguments = dict(self._task.args)
+        method = getattr(self, arguments.pop("step", "act"))
+        hints = get_type_hints(method)
+        try:
+            value = method(**{name: self._input(given, hints[name]) for name, given in arguments.items()})
+        except Refusal as refusal:
+            value = Outcome(refusal.findings)
+        except BadVariable as bad:
+            value = Outcome(InputError(bad.evidence, bad.fix).findings)
+        except NodeError as error:
+            failure = {"failure": plain(Failure(error.kind, str(error)))}
+            return {**self.result, **failure, **({} if self.tolerant else {"failed": True, "msg": str(error)})}
+        ending = _published(value) if isinstance(value, Outcome) else {"value": plain(value)}
+        # The round trip also drops Ansible's "trusted as a template" tag from what users gave us.
+        return {**self.result, **json.loads(json.dumps(ending))}
+
+    def _input(self, given: Any, kind: Any) -> object:
+        if get_origin(kind) is not PerNode:
+            return typed(given, kind)
+        gathered: PerNode[object] = PerNode()
+        for node in map(str, self.variables["ansible_play_hosts"]):
+            result = self.variables["hostvars"][node].get(given) or {}
+            # A loop over other nodes has a result for each.
+            for own in result.get("results", [result]):
+                if "value" in own:
+                    gathered.values[str(own.get("item", node))] = typed(own["value"], get_args(kind)[0])
+                elif "failure" in own:
+                    gathered.failures[str(own.get("item", node))] = typed(own["failure"], Failure)
+        return gathered
+
+
+def _published(outcome: Outcome) -> dict[str, Any]:
     if not channel.send("outcome", plain(outcome)) and (page := text.render(outcome)):
         Display().display(page, color=None if outcome.ok else "red")
     causes = ", ".join(dict.fromkeys(f.cause for f in outcome.findings if f.severity == "error"))
     return {"failed": not outcome.ok, "msg": causes, "reported": True, "outcome": outcome.as_json()}
-
-
-class Play:
-    def __init__(self, variables: Mapping[str, Any], templar: Any) -> None:
-        self.variables = variables
-        self._templar = templar
-        self.node = str(variables["inventory_hostname"])
-        self.members = [str(node) for node in variables["groups"].get("cluster", [])]
-
-    @property
-    def request(self) -> Request:
-        """From the variables as they were given: a script's arguments are never templates."""
-        return schema.load(Request, self.variables)
-
-    @property
-    def selected(self) -> list[str]:
-        return self.shared("cluster_request", "selected", list[str])
-
-    def shared(self, registered: str, key: str, kind: type[T]) -> T:
-        return typed(self.variables[registered][key], kind)
-
-    def result(self, node: str, registered: str) -> Result | None:
-        """What a task left for `node`, unless it did not run there."""
-        found = self.variables["hostvars"][node].get(registered)
-        return None if found is None or found.get("skipped") else dict(found)
-
-    def settings(self) -> dict[str, settings.Settings]:
-        hostvars = self.variables["hostvars"]
-        # A play's own vars are in no host's; they hold for all.
-        own = set(hostvars[self.node])
-        of_play = {n: self._templar.template(self.variables[n]) for n in _settings_in(self.variables) if n not in own}
-        given = {}
-        for node in self.members:
-            variables = hostvars[node]
-            given[node] = {**{name: variables[name] for name in _settings_in(variables)}, **of_play}
-        return settings.parse_cluster(json.loads(json.dumps(given, default=str)))
-
-    def identities(self) -> dict[str, str]:
-        """Tells this inventory's nodes from those of the same name in another."""
-        hostvars, keys = self.variables["hostvars"], ("ansible_host", "ansible_port", "ansible_ssh_common_args")
-        ways = {node: " ".join(str(hostvars[node].get(key, "")) for key in keys) for node in self.members}
-        return {node: hashlib.sha256(f"{node} {way}".encode()).hexdigest()[:12] for node, way in ways.items()}
-
-    def cluster(self) -> Cluster:
-        cluster = Cluster(self.settings(), self.selected, {})
-        surveys = {}
-        for node in cluster.selected:
-            result = self.result(node, "cluster_survey") or {}
-            again = self.result(node, "cluster_resurvey") or {}
-            if "survey" in result:
-                surveys[node] = again.get("survey") or result["survey"]
-            else:
-                said = " ".join(str(result.get(key, "")) for key in ("msg", "module_stderr", "module_stdout"))
-                cluster.down.append(access.no_access(node, said))
-            for other in (self.result(node, "cluster_bystanders") or {}).get("results", []):
-                if "survey" in other:
-                    surveys[str(other["item"])] = other["survey"]
-        order = dict.fromkeys([*cluster.selected, *self.members])
-        cluster.surveys = {node: typed(surveys[node], Survey) for node in order if node in surveys}
-        return cluster
-
-
-class Step(ActionBase):
-    """Runs on the controller."""
-
-    _requires_connection = False
-
-    def step(self, play: Play) -> object:
-        raise NotImplementedError
-
-    def run(self, tmp: object = None, task_vars: Mapping[str, Any] | None = None) -> Result:
-        try:
-            value = self.step(Play(task_vars or {}, self._templar))
-        except Refusal as refusal:
-            value = Outcome(refusal.findings)
-        except schema.BadVariable as bad:
-            value = Outcome(InputError(bad.evidence, bad.fix).findings)
-        except ModuleFailed as failure:
-            value = {"failed": True, "msg": str(failure)}
-        result = conclude(value) if isinstance(value, Outcome) else value
-        # The round trip also drops Ansible's "trusted as a template" tag from what users gave us.
-        return {"changed": False, **json.loads(json.dumps(plain(result)))}
-
-
-def _settings_in(variables: Mapping[str, Any]) -> list[str]:
-    return [str(name) for name in variables if str(name).lower().startswith(settings.PREFIX)]

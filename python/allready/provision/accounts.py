@@ -70,3 +70,7 @@ def _clash(node: str, member: Member, problem: str) -> Finding:
     return Finding(
         "account-clash", "error", [node] if node else [], evidence, "Choose another name, or another uid (--uid)."
     )
+
+
+def as_json(members: tuple[Member, ...], nodes: list[str], uids: dict[str, int]) -> dict[str, object]:
+    return {"nodes": nodes, "users": [{**vars(member), "uid": uids.get(member.name, member.uid)} for member in members]}

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from allready.model.findings import Finding
 from allready.node.packages.model import Order, of_driver
-from allready.provision import files, systems
-from allready.provision.files import Write
+from allready.provision import systems
 from allready.provision.gpu_node import GpuNode
 from allready.stack import supply
 from allready.stack.machines import Driver
 
 _VERSION_LOCK = "python3-dnf-plugin-versionlock"
 _CHOOSES_A_MODULE = re.compile(r"dkms|modules|kernel-source|^nvidia-(driver|open|headless)(-\d+.*)?$|^cuda-drivers")
+_NOUVEAU_BAN = "/etc/modprobe.d/allready-nouveau.conf"
 _PERSISTENCE = "nvidia-persistenced"
 _FABRIC_MANAGER = "nvidia-fabricmanager"
 _NVLINK5_CAPABILITIES = ("10.0", "10.3")
@@ -22,7 +22,8 @@ _NVLINK5_CAPABILITIES = ("10.0", "10.3")
 class DriverSteps:
     orders: list[Order] = field(default_factory=list)
     """One transaction each."""
-    files: list[Write] = field(default_factory=list)
+    drop_ins: bool = False
+    """Whether the role's files belong on the node."""
     build_for: list[str] = field(default_factory=list)
     """The kernels that lack a module."""
     hold: str | None = None
@@ -30,6 +31,8 @@ class DriverSteps:
     """What is done takes effect at the next boot, and is taken up again if it is cut short."""
     initramfs: list[str] = field(default_factory=list)
     services: list[str] = field(default_factory=list)
+    disturbs: bool = False
+    """Whether the driver may run differently afterwards."""
 
 
 def wants_supply(node: GpuNode, cuda: str | None) -> bool:
@@ -69,12 +72,13 @@ def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Findin
         # Holding a driver with prebuilt modules would let a new kernel arrive without one.
         if (loose or steps.orders) and not (driver == node.installed and _prebuilt(node)):
             steps.hold = driver.version
-        steps.files = files.outdated(files.for_driver(nvlink5=bool(node.survey.nvlink_nics)), setup)
-        steps.for_next_boot = bool(steps.build_for or (steps.files and not node.working)) or _boots_wrongly(node)
+        steps.drop_ins, bans_nouveau = True, _NOUVEAU_BAN in setup.files
+        steps.for_next_boot = bool(steps.build_for) or not (bans_nouveau or node.working) or _boots_wrongly(node)
         if steps.for_next_boot and known.initramfs[0] in setup.programs:
             steps.initramfs = list(known.initramfs)
     findings += _harmful_holds(node)
     steps.services = _services(node, steps)
+    steps.disturbs = bool(steps.orders or steps.services or steps.for_next_boot)
     return (None if steps == DriverSteps() else steps), findings
 
 

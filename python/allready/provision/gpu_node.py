@@ -8,7 +8,7 @@ from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.node.gpu.installation import Installation, Kernel
-from allready.node.packages.model import Package, Supply, upstream
+from allready.node.packages.model import Package, Repositories, Supply, upstream
 from allready.node.survey import Setup, Survey
 from allready.provision import systems
 from allready.stack import catalogue, supply
@@ -53,6 +53,13 @@ class GpuNode:
     @property
     def working(self) -> bool:
         return bool(self.cluster.cards(self.name)) and self.survey.gpus.reading.failure is None
+
+    @property
+    def repositories(self) -> Repositories | None:
+        system, settings = self.survey.system, self.settings
+        known = systems.distribution(system)
+        for_gpus = bool(self.gpus) and (settings.driver != "off" or settings.runtime != "native")
+        return Repositories(known.manager, systems.sources(system, settings, for_gpus)) if known else None
 
     @cached_property
     def gpus(self) -> dict[str, Gpu | None]:

@@ -1,26 +1,18 @@
 """Containers: the engine on each node, and the one image that all of them hold."""
 
-import hashlib
-from dataclasses import dataclass, field
-from pathlib import Path
-
-import jinja2
+from dataclasses import dataclass
 
 from allready.model.causes import described
 from allready.model.cluster import Cluster
-from allready.model.errors import InputError
 from allready.model.findings import Finding
-from allready.model.lock import Lock
 from allready.network import nccl
-from allready.node import bytecode, environment
 from allready.node.containers import Engine
-from allready.node.environment import Wheel
+from allready.node.images import Recipe
 from allready.node.packages.model import Order, Package, upstream
 from allready.provision.gpu_node import GpuNode
 from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import supply
 from allready.stack.catalogue import numbers
-from allready.transfer import project
 
 # The engine, under each name that it goes by, and then what it needs where that is packaged apart.
 _PACKAGES = {
@@ -33,19 +25,6 @@ _TOOLKIT = (
     "libnvidia-container-tools",
     "libnvidia-container1",
 )
-
-
-@dataclass(frozen=True)
-class Recipe:
-    id: str
-    pull: str | None = None
-    base: str | None = None
-    file: str = "Dockerfile"
-    text: str = ""
-    wheels: list[Wheel] = field(default_factory=list)
-    context: str | None = None
-    """The user's build directory, on the controller."""
-    proxy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,16 +103,6 @@ def _toolkit(available: list[Package], old_podman: bool) -> dict[str, str | None
     return {name: at_version[name] for name in _TOOLKIT if name in at_version}
 
 
-def from_wheels(cluster: Cluster, python: str, lock: Lock) -> Recipe:
-    base = cluster.shared.image_base or f"docker.io/library/python:{python}-slim"
-    template = jinja2.Template(Path(__file__).with_name("Dockerfile.j2").read_text(), keep_trailing_newline=True)
-    text = template.render(base=base, python=python, env=environment.CURRENT, never_imported=bytecode.NEVER_IMPORTED)
-    # A new proxy may bring the packages that the last build had to do without.
-    proxy = cluster.shared.proxy
-    wheels = [*lock.wheels, *filter(None, [lock.installer])]
-    return Recipe(f"wheels {lock.identity(text + (proxy or ''))}", base=base, text=text, wheels=wheels, proxy=proxy)
-
-
 def gaps(cluster: Cluster, lacks: list[str]) -> list[Finding]:
     """What the image lacks that these nodes' GPUs need."""
     with_gpus, found = [node for node in cluster.reached if cluster.devices(node)], []
@@ -144,20 +113,6 @@ def gaps(cluster: Cluster, lacks: list[str]) -> list[Finding]:
         evidence = "The image has no RDMA libraries, so NCCL will use sockets."
         found.append(Finding("rdma-config", "warning", [], evidence, IMAGE_FIX.format("ibverbs-providers")))
     return found
-
-
-def from_settings(cluster: Cluster) -> Recipe | None:
-    """The user's own image or Dockerfile, if they gave one."""
-    settings = cluster.shared
-    if not settings.dockerfile:
-        return Recipe(f"image {settings.image}", pull=settings.image) if settings.image else None
-    file = Path(settings.dockerfile).expanduser().absolute()
-    if not file.is_file():
-        raise InputError(f"There is no Dockerfile {file}.", "Correct allready_dockerfile.")
-    digest = hashlib.sha256(file.name.encode())
-    for path in sorted({file, *project.files(file.parent)}):
-        digest.update(f"{path.relative_to(file.parent)} {environment.sha256(str(path))}".encode(errors="replace"))
-    return Recipe(f"dockerfile {digest.hexdigest()[:12]}", file=file.name, context=str(file.parent))
 
 
 def distribution(cluster: Cluster, recipe: Recipe, nodes: list[str]) -> ImageStep | None:

@@ -1,113 +1,114 @@
-"""One node's part of the plan, and the steps that every node has: names, firewall, limits and state."""
+"""One node's part of the plan, and the steps that every node has: names, firewall and limits."""
 
+import json
 from dataclasses import dataclass, field
 
+from allready.model.codec import plain
 from allready.model.findings import Finding
-from allready.model.state import State
+from allready.model.state import Peer
 from allready.network import nccl, ports
-from allready.node import hosts, rdma
+from allready.node import boot, hosts, rdma
 from allready.node.accounts import Account
+from allready.node.environment import Wheel
 from allready.node.firewall.policy import Policy
-from allready.node.packages.model import Order, Sources
-from allready.node.survey import STATE_FILE
-from allready.provision import files, systems
+from allready.node.packages.model import Order, Repositories
 from allready.provision.driver_steps import DriverSteps
-from allready.provision.environments import EnvironmentStep
-from allready.provision.files import Write
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import EngineSteps
 
 _VERBS_PACKAGES = ("ibverbs-providers", "libibverbs")
+_BOOT_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/allready-network.service"
+_OPEN_FILES, _BACKLOG = 1 << 20, 4096
 
 
 @dataclass
-class Repositories:
-    """Where a node's system packages come from."""
-
-    manager: str
-    sources: Sources
+class NetworkSteps:
+    packages: Order | None
+    hosts: list[hosts.HostLine] | None
+    firewall: Policy | None
+    """These three are None where the node has them already."""
+    files: dict[str, str]
+    """By path: what the boot unit restores, and NCCL's settings."""
+    enable_boot_unit: bool
 
 
 @dataclass
 class LimitSteps:
-    files: list[Write]
     memlock: int
     open_files: int
-    backlog: int | None
+    backlog: int
+    """0 where the administrator has raised it further."""
+    backlog_is_low: bool
+
+
+@dataclass(frozen=True)
+class EnvironmentStep:
+    identity: str
+    python: str
+    pins: list[str]
+    wheels: list[Wheel]
+    installer: Wheel | None
 
 
 @dataclass
 class NodePlan:
-    hosts: list[hosts.Entry]
-    firewall: Policy
-    state: list[Write]
+    repositories: Repositories | None
     reload_systemd: bool
     """False where a reload could take the GPUs from running containers."""
-    repositories: Repositories | None
-    boot: list[Write] | None = None
+    network: NetworkSteps | None = None
     limits: LimitSteps | None = None
-    packages: Order | None = None
     driver: DriverSteps | None = None
     toolkit: Order | None = None
+    packages: Order | None = None
+    """For the torch environment: a Python, compilers and headers."""
     environment: EnvironmentStep | None = None
     engine: EngineSteps | None = None
     accounts: list[Account] = field(default_factory=list)
-
-    def install(self, *packages: str) -> None:
-        for package in packages:
-            self.packages = self.packages or Order()
-            self.packages.install[package] = None
-
-
-def repositories(node: GpuNode) -> Repositories | None:
-    known = systems.distribution(node.survey.system)
-    for_gpus = bool(node.gpus) and (node.settings.driver != "off" or node.settings.runtime != "native")
-    return Repositories(known.manager, systems.sources(node.survey.system, node.settings, for_gpus)) if known else None
 
 
 def wants_supply(node: GpuNode) -> bool:
     return _lacks_firewall_tools(node) or _lacks_verbs(node)
 
 
-def plan(node: GpuNode, state: State, network: dict[str, str]) -> tuple[NodePlan, list[Finding]]:
-    """`network` holds the node's variables for NCCL."""
-    survey, settings, setup, findings = node.survey, node.settings, node.setup, []
-    # In name order: every controller writes the same block, whatever the order of its inventory.
-    known = [peer for _, peer in sorted(state.peers.items())]
-    entries = [hosts.Entry(peer.address, peer.names) for peer in known if peer.names and settings.hosts]
-    firewall = ports.policy(settings.firewall, [p.address for p in known], survey.ephemeral_ports, setup.ssh_ports)
-    records: dict[str, str | bytes] = {STATE_FILE: state.as_text()}
-    if node.gpus:
-        records[nccl.CONFIG] = nccl.config(survey.nccl_config, network)
-    if survey.nvlink_nics:
-        records[rdma.NVLINK_NICS_FILE] = "\n".join(survey.nvlink_nics) + "\n"
-    may_reload = not (survey.gpus.devices and setup.containers_running)
-    own = NodePlan(entries, firewall, files.outdated(records, setup), may_reload, repositories(node))
+def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
+    addresses = [peer.address for peer in peers.values()]
+    return ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
 
-    available = {package.name for package in node.available}
-    for package in available.intersection(_VERBS_PACKAGES) if _lacks_verbs(node) else ():
-        own.install(package)
-    if _lacks_firewall_tools(node) and "nftables" in available:
-        own.install("nftables")
-    elif _lacks_firewall_tools(node):
+
+def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) -> tuple[NetworkSteps, list[Finding]]:
+    """`variables` are the node's for NCCL."""
+    survey, policy, findings = node.survey, firewall(node, peers), []
+    # In name order: every controller writes the same block, whatever the order of its inventory.
+    lines = [hosts.HostLine(p.address, p.names) for _, p in sorted(peers.items()) if p.names and node.settings.hosts]
+    files = {boot.NETWORK_FILE: json.dumps({"format": 1, "hosts": plain(lines), "firewall": plain(policy)}) + "\n"}
+    if node.gpus:
+        files[nccl.CONFIG] = nccl.config(survey.nccl_config, variables)
+    if survey.nvlink_nics:
+        files[rdma.NVLINK_NICS_FILE] = "\n".join(survey.nvlink_nics) + "\n"
+    wanted = [*(_VERBS_PACKAGES if _lacks_verbs(node) else ()), *(["nftables"] if _lacks_firewall_tools(node) else [])]
+    offered = [name for name in wanted if any(package.name == name for package in node.available)]
+    if _lacks_firewall_tools(node) and "nftables" not in offered:
         evidence = "It has neither nft nor iptables, so anyone on the network can reach a job's rendezvous port."
         fix = "Install the package nftables there and provision again, or set allready_firewall=off."
         findings.append(Finding("port-exposed", "warning", [node.name], evidence, fix))
     if not survey.system.systemd:
         evidence = "It does not run systemd, so limits are not set, and firewall rules may not outlast a reboot."
         findings.append(Finding("no-systemd", "warning", [node.name], evidence, "Provision again after each reboot."))
-        return own, findings
-
-    boot = files.outdated(files.for_boot(setup.root_python, entries, firewall), setup)
-    own.boot = boot if boot or not files.boot_unit_enabled(setup) else None
-    limits = LimitSteps(
-        files=files.outdated(files.for_limits(setup), setup) + ([] if survey.linger else [files.linger(survey.user)]),
-        memlock=setup.ceilings.memlock,
-        open_files=files.open_files(setup),
-        backlog=files.BACKLOG if 0 < setup.ceilings.backlog < files.BACKLOG else None,
+    steps = NetworkSteps(
+        packages=Order(dict.fromkeys(offered)) if offered else None,
+        hosts=None if hosts.render(survey.hosts_text, lines) == survey.hosts_text else lines,
+        firewall=None if node.setup.firewall == policy and not offered else policy,
+        files=files,
+        enable_boot_unit=survey.system.systemd and _BOOT_UNIT_LINK not in node.setup.files,
     )
-    own.limits = limits if limits.files or limits.backlog else None
-    return own, findings
+    return steps, findings
+
+
+def limits(node: GpuNode) -> LimitSteps | None:
+    most = node.setup.ceilings
+    backlog = _BACKLOG if most.backlog <= _BACKLOG else 0
+    steps = LimitSteps(most.memlock, min(_OPEN_FILES, most.open_files), backlog, 0 < most.backlog < _BACKLOG)
+    return steps if node.survey.system.systemd else None
 
 
 def _lacks_firewall_tools(node: GpuNode) -> bool:

@@ -1,7 +1,9 @@
 """After the roles: which nodes may reboot, and what the run comes to."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
+from allready.config.scope import Concern
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome, merged
 from allready.provision.plan import Plan
@@ -23,26 +25,22 @@ def reboot_obstacle(cluster: Cluster, node: str, controller: str) -> str | None:
     return None if cluster.settings[node].reboot else "allready_reboot is not set"
 
 
-def outcome(cluster: Cluster, plan: Plan, finished: list[str], dry: bool, controller: str) -> Outcome:
-    findings = list(plan.findings)
-    if unfinished := [node for node in plan.nodes if node not in finished]:
-        findings.append(
-            Finding(
-                "task-failed",
-                "error",
-                unfinished,
-                "Provisioning did not finish there.",
-                "Correct the error above, and provision again.",
-            )
-        )
-    waiting = waiting_for_reboot(cluster, [node for node in plan.nodes if node in finished])
-    for node in (node for node in plan.nodes if node in finished):
+def outcome(cluster: Cluster, plan: Plan, concerns: Collection[Concern], dry: bool, controller: str) -> Outcome:
+    """`cluster` has surveys only of the nodes that got this far."""
+    findings = [finding for concern, finding in plan.found if concern in (None, *concerns)]
+    if unfinished := [node for node in plan.nodes if node not in cluster.surveys]:
+        fix = "Correct the error above, and provision again."
+        findings.append(Finding("task-failed", "error", unfinished, "Provisioning did not finish there.", fix))
+    finished = [node for node in plan.nodes if node in cluster.surveys and "nvidia_driver" in concerns]
+    waiting = waiting_for_reboot(cluster, finished)
+    for node in finished:
+        steps = plan.nodes[node].driver
         if node in waiting:
             why = reboot_obstacle(cluster, node, controller) or "its GPUs were in use"
             evidence = f"Its driver is installed and waits for a reboot, which allready did not do: {why}."
             fix = "Reboot it when it suits you, or provision with -e allready_reboot=true."
             findings.append(Finding("reboot-pending", "warning", [node], evidence, fix))
-        elif not (dry and plan.nodes[node].driver):
+        elif not (dry and steps and steps.disturbs):
             told = {finding.cause for finding in plan.findings if node in finding.nodes}
             faults = gpu_rules.driver(cluster, node) + gpu_rules.fabric_manager(cluster, node)
             faults = [] if "driver-missing" in told else [fault for fault in faults if fault.cause not in told]

@@ -1,6 +1,5 @@
-"""For maintainers: `python -m allready.report.manual DIRECTORY` writes the pages that come from schemas and data."""
+"""For maintainers: `python -m allready.report.manual` writes the generated pages, and the roles' argument specs."""
 
-import sys
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from allready.config.request import Request
 from allready.config.settings import PREFIX, Settings
 from allready.model.causes import described
+from allready.report import role_specs
 
 _GENERATED = "<!-- Written by `make docs`. Edit {}. -->"
 _SETTINGS = """\
@@ -20,7 +20,8 @@ and is not listed here is refused. Those marked "node" may differ between nodes.
 _VARIABLES = """\
 ## Playbook variables
 
-The CLI's options set these. With `ansible-playbook`, give them with `-e`. They are taken literally, never as templates.
+The CLI's options set these. With `ansible-playbook`, give them with `-e`; they are taken literally, never as templates.
+A [role](roles.md) takes them with the prefix `allready_`, as in `allready_script`.
 """
 _TROUBLESHOOTING = """\
 # Troubleshooting
@@ -31,7 +32,7 @@ below. "Connection reset by peer" is nearly always a consequence: give `explain`
 
 
 def pages() -> dict[str, str]:
-    return {"settings.md": _settings(), "troubleshooting.md": _troubleshooting()}
+    return {"docs/settings.md": _settings(), "docs/troubleshooting.md": _troubleshooting(), **role_specs.files()}
 
 
 def _settings() -> str:
@@ -81,4 +82,5 @@ def _troubleshooting() -> str:
 
 if __name__ == "__main__":
     for file, text in pages().items():
-        Path(sys.argv[1], file).write_text(text)
+        Path(file).parent.mkdir(exist_ok=True)
+        Path(file).write_text(text)

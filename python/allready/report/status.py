@@ -51,7 +51,7 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
     survey, state, settings = cluster.surveys[node], cluster.state, cluster.settings[node]
     if not survey.state:
         return ["not provisioned"]
-    entries = [hosts.Entry(peer.address, peer.names) for _, peer in sorted(state.peers.items()) if peer.names]
+    entries = [hosts.HostLine(peer.address, peer.names) for _, peer in sorted(state.peers.items()) if peer.names]
     own_torch = settings.runtime == "native" and settings.installs_torch
     drifted = {
         "behind the others": survey.state != state.as_text().strip(),

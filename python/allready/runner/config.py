@@ -18,20 +18,21 @@ DEFAULTS = {
         "-o ControlMaster=auto -o ControlPersist=60s -o ServerAliveInterval=4 -o ServerAliveCountMax=2"
     ),
 }
+_COLLECTIONS = "~/.ansible/collections:/usr/share/ansible/collections"
 _YAML_ENDINGS = ".yml,.yaml,.json,.YML,.YAML,.JSON"
 
 
-def environment(private: Path, given: list[str]) -> dict[str, str]:
-    # Ansible looks here before its own module_utils, so the directory must hold nothing but our package.
-    (private / "module_utils").mkdir()
-    (private / "module_utils" / "allready").symlink_to(paths.PACKAGE)
+def environment(given: list[str]) -> dict[str, str]:
     own = _own_config()
     variables = {
         variable: value
         for (section, key, variable), value in DEFAULTS.items()
         if variable not in os.environ and not own.has_option(section, key)
     }
-    plugins = paths.PACKAGE / "plugins"
+    # An inventory may need the user's own collections.
+    theirs = os.environ.get("ANSIBLE_COLLECTIONS_PATH") or own.get(
+        "defaults", "collections_path", fallback=_COLLECTIONS
+    )
     # ansible-runner switches host-key checking off unless this variable is set.
     checking = os.environ.get("ANSIBLE_HOST_KEY_CHECKING") or own.get("defaults", "host_key_checking", fallback="true")
     return {
@@ -39,10 +40,7 @@ def environment(private: Path, given: list[str]) -> dict[str, str]:
         **({} if _locale_is_utf8() else {"LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"}),
         **variables,
         "ANSIBLE_HOST_KEY_CHECKING": checking,
-        "ANSIBLE_ACTION_PLUGINS": str(plugins / "action"),
-        "ANSIBLE_LIBRARY": str(plugins / "modules"),
-        "ANSIBLE_MODULE_UTILS": str(private / "module_utils"),
-        "ANSIBLE_ROLES_PATH": str(paths.content() / "roles"),
+        "ANSIBLE_COLLECTIONS_PATH": f"{paths.PACKAGE.parent}{os.pathsep}{theirs}",
         "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_NOCOLOR": "1",
         # Ansible only warns of an inventory that it cannot read. With none at all, our own message is better.

@@ -8,6 +8,7 @@ from typing import IO, Any
 from allready.model.causes import Cause
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
+from allready.node.protocol import Failure
 from allready.readiness import access
 from allready.runner import complaints
 from allready.runner.progress import Progress
@@ -18,10 +19,7 @@ _ENDINGS = {
     "runner_on_unreachable": "unreachable",
     "runner_on_skipped": None,
 }
-# Tasks that decide, for all nodes at once, and say nothing about the node that they happen to run for.
-_CONTROLLER_TASK = re.compile(
-    r"allready_(request|\w+_(plan|verdict|roll_call)|report)|.*(include|import)_\w+|.*validate_argument_spec"
-)
+_ONLY_STRUCTURE = re.compile(r".*(include|import)_\w+|.*validate_argument_spec")
 
 
 class Events:
@@ -55,11 +53,10 @@ class Events:
             self._began = True
             self._said.clear()
         node, task = data.get("host", ""), data.get("task", "")
-        on_node = not _CONTROLLER_TASK.fullmatch(data.get("task_action", ""))
-        if kind == "runner_on_start" and on_node:
+        if kind == "runner_on_start" and not _ONLY_STRUCTURE.fullmatch(data.get("task_action", "")):
             self._progress.started(node, task)
         elif kind in _ENDINGS:
-            self._ended(_ENDINGS[kind], node, task, data, on_node)
+            self._ended(_ENDINGS[kind], node, task, data)
         return False  # ansible-runner need not store the event
 
     def outcome(self, status: int, log_path: str) -> Outcome:
@@ -74,34 +71,34 @@ class Events:
             # Before the first task, Ansible has read nothing but the user's inventory and options.
             cause: Cause = "task-failed" if self._began else "bad-input"
             fix = "" if self._began else "Correct the inventory or the options. "
-            outcome.findings.insert(0, Finding(cause, "error", [], evidence, f"{fix}The full log is {log_path}"))
+            obstacle = access.no_access("", evidence).obstacle
+            outcome.findings.insert(
+                0, Finding(cause, "error", [], evidence, f"{fix}The full log is {log_path}", obstacle)
+            )
         return outcome
 
-    def _ended(self, word: str | None, node: str, task: str, data: dict[str, Any], on_node: bool) -> None:
+    def _ended(self, word: str | None, node: str, task: str, data: dict[str, Any]) -> None:
         result = data.get("res") or {}
+        # A step for the whole cluster says nothing about the node that it happens to run for.
+        on_node = not (result.get("for_cluster") or _ONLY_STRUCTURE.fullmatch(data.get("task_action", "")))
         if word == "ok" and result.get("changed"):
             word = "to change" if self._dry else "changed"
             self.changes[node] = self.changes.get(node, 0) + 1
-        if on_node:
-            self._progress.finished(node, task, "failed" if "error" in result else word)
+        self._progress.finished(node, task, ("failed" if "failure" in result else word) if on_node else None)
         for item in result.get("results", [result]) if word == "to change" else []:
             self._progress.diff(item.get("diff", []))
-        # A survey's failures come back as the playbook's own findings.
-        tolerated = data.get("ignore_errors") or data.get("task_action") == "allready_survey" or result.get("reported")
-        if word == "unreachable" and not tolerated:
-            self._failures.append(access.no_access(node, _reason(result)))
-        elif word == "failed" and not tolerated:
-            if re.search("sudo.*password|deserialization failed", _reason(result)):
-                self._failures.append(access.no_access(node, _reason(result)))
-                return
-            cause: Cause = "disk-full" if "No space left" in _reason(result) else "task-failed"
-            evidence = f"{task}: {_reason(result)}"
-            self._failures.append(
-                Finding(cause, "error", [node] if on_node else [], evidence, "Correct that, and run it again.")
-            )
+        if word in ("failed", "unreachable") and not (data.get("ignore_errors") or result.get("reported")):
+            failure = _failure(result, task)
+            self._failures.append(replace(access.finding(node, failure), nodes=[node] if on_node else []))
 
 
-def _reason(result: dict[str, Any]) -> str:
-    failed = next((item for item in result.get("results", []) if item.get("failed")), result)
-    said = [str(failed[key]).strip() for key in ("msg", "stderr", "module_stderr") if failed.get(key)]
-    return "\n".join(said)[-1500:] or "no reason was given"
+def _failure(result: dict[str, Any], task: str) -> Failure:
+    failed = next((item for item in result.get("results", []) if item.get("failed") or item.get("unreachable")), result)
+    said = "\n".join(str(failed[key]).strip() for key in ("msg", "stderr", "module_stderr") if failed.get(key))[-1500:]
+    if "failure" in failed:
+        kind = typed(failed["failure"], Failure).kind
+    elif failed.get("unreachable") or re.search("sudo.*password|deserialization failed|vault secrets", said):
+        kind = "connection"  # Ansible itself failed, and says why only in words
+    else:
+        kind = "disk-full" if "No space left" in said else "refused"
+    return Failure(kind, said if kind == "connection" else f"{task}: {said or 'no reason was given'}")

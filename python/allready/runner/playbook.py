@@ -16,6 +16,7 @@ from typing import Any
 import ansible_runner
 
 from allready.config.request import Request
+from allready.config.settings import PREFIX
 from allready.model.findings import Outcome
 from allready.runner import channel, config
 from allready.runner.events import Events
@@ -46,7 +47,9 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
     ):
         Path(private, "variables.json").write_text(json.dumps(_unsafe(variables)))
         # The inventory may use names such as `script` or `shared` for ends of its own. A later -e outranks these.
-        Path(private, "unset.json").write_text(json.dumps({spec.name: None for spec in fields(Request)}))
+        Path(private, "unset.json").write_text(
+            json.dumps({prefix + spec.name: None for spec in fields(Request) for prefix in ("", PREFIX)})
+        )
         arguments = ["-e", f"@{private}/unset.json", *arguments]
         events = Events(progress, log, dry)
         with (
@@ -57,10 +60,10 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
             runner = ansible_runner.interface.init_runner(
                 private_data_dir=private,
                 project_dir=os.getcwd(),
-                playbook=str(paths.content() / "playbooks" / f"{playbook}.yml"),
+                playbook=str(paths.COLLECTION.resolve() / "playbooks" / f"{playbook}.yml"),
                 cmdline=shlex.join([*arguments, "-e", f"@{private}/variables.json"]),
                 envvars={
-                    **config.environment(Path(private), where.sources()),
+                    **config.environment(where.sources()),
                     channel.VARIABLE: f"{private}/channel",
                 },
                 passwords=where.answers(),

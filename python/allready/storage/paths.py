@@ -4,12 +4,7 @@ import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
-
-
-def content() -> Path:
-    """The directory that holds `playbooks/` and `roles/`: inside a wheel, or the checkout."""
-    packaged = PACKAGE / "content"
-    return packaged if packaged.is_dir() else PACKAGE.parent.parent
+COLLECTION = PACKAGE.parent / "ansible_collections/allready/cluster"
 
 
 def cache() -> Path:

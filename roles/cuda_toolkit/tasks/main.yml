@@ -1,5 +1,5 @@
 ---
-- name: Install the CUDA toolkit
-  allready_packages:
-    repositories: "{{ cuda_toolkit_repositories }}"
-    order: "{{ cuda_toolkit_order }}"
+- name: Survey and plan, then carry out apply.yml
+  ansible.builtin.import_role: {name: allready.cluster.provision, rolespec_validate: false}
+  vars:
+    __allready_concern: cuda_toolkit

@@ -1,13 +1,8 @@
 ---
+# Written by `make docs`. Edit report/role_specs.py.
 argument_specs:
   main:
     short_description: Give jobs the limits that they need, and let them outlive a login
+    examples: "- hosts: cluster\n  roles: [allready.cluster.job_limits]\n  vars: {allready_node_names: [gpu1]}\n"
     options:
-      job_limits_steps:
-        type: dict
-        required: true
-        description: The limits, and the drop-ins and linger file that are outdated.
-      job_limits_reload:
-        type: bool
-        required: true
-        description: False where a reload of systemd could take the GPUs from running containers.
+      allready_node_names: {type: raw, description: "use these nodes, in this order"}

@@ -1,4 +1,5 @@
 ---
-- name: Set up the members' accounts
-  allready_accounts:
-    accounts: "{{ members_accounts }}"
+- name: Survey and plan, then carry out apply.yml
+  ansible.builtin.import_role: {name: allready.cluster.provision, rolespec_validate: false}
+  vars:
+    __allready_concern: members

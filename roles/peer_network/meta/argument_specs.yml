@@ -1,14 +1,13 @@
 ---
+# Written by `make docs`. Edit report/role_specs.py.
 argument_specs:
   main:
-    short_description: Let the cluster's nodes find and reach each other
+    short_description: Let the nodes find and reach each other
+    examples: "- hosts: cluster\n  roles: [allready.cluster.peer_network]\n  vars: {allready_firewall: deny}\n"
     options:
-      peer_network_hosts:
-        type: list
-        elements: dict
-        required: true
-        description: Each peer's address and names. None removes the block.
-      peer_network_firewall:
-        type: dict
-        required: true
-        description: The peers and their ports. No peers removes allready's rules.
+      allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; `off` removes allready's rules and adds none"}
+      allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
+      allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
+      allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_proxy: {type: raw, description: "a proxy for a node's system packages, and for the image's (default: none)"}

@@ -1,8 +1,5 @@
 ---
-- name: List the peers in /etc/hosts
-  allready_hosts:
-    entries: "{{ peer_network_hosts }}"
-
-- name: Open the firewall to the peers
-  allready_firewall:
-    policy: "{{ peer_network_firewall }}"
+- name: Survey and plan, then carry out apply.yml
+  ansible.builtin.import_role: {name: allready.cluster.provision, rolespec_validate: false}
+  vars:
+    __allready_concern: peer_network

@@ -1,9 +1,15 @@
 ---
+# Written by `make docs`. Edit report/role_specs.py.
 argument_specs:
   main:
-    short_description: Build the torch environment from pinned wheels
+    short_description: Build /opt/allready/env from pinned wheels
+    examples: "- hosts: cluster\n  roles: [allready.cluster.torch_environment]\n  vars: {allready_packages: [tqdm]}\n"
     options:
-      torch_environment_step:
-        type: dict
-        required: true
-        description: The Python to use, and the wheels with their hashes.
+      allready_packages: {type: raw, description: "more requirements for the environment; each needs a wheel (default: none)"}
+      allready_torch_index: {type: raw, default: "https://download.pytorch.org/whl", description: "where the controller finds builds that pip's own sources lack"}
+      allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
+      allready_proxy: {type: raw, description: "a proxy for a node's system packages, and for the image's (default: none)"}
+      allready_torch: {type: raw, description: "torch version, in quotes (default: the provisioned one, else the newest that fits)"}
+      allready_variant: {type: raw, description: "torch build: `cpu`, `cu126`, ... (default: the one that fits)"}
+      allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
+      allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}

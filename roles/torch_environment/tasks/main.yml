@@ -1,4 +1,5 @@
 ---
-- name: Build the torch environment
-  allready_environment:
-    environment: "{{ torch_environment_step }}"
+- name: Survey and plan, then carry out apply.yml
+  ansible.builtin.import_role: {name: allready.cluster.provision, rolespec_validate: false}
+  vars:
+    __allready_concern: torch_environment

@@ -5,9 +5,17 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from ..system import entries, read, run
+from ..system import entries, exclusively, read, run
 from . import firewalld, iptables, nftables, ufw
 from .policy import Change, Policy
+
+
+def bring_about(policy: Policy, dry: bool = False) -> list[Change]:
+    with exclusively("firewall"):
+        found = changes(policy)
+        for change in [] if dry else found:
+            change.apply()
+    return found
 
 
 def changes(policy: Policy) -> list[Change]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import csv
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 from xml.etree import ElementTree
 
 from ..system import NOT_FOUND, TIMED_OUT, Done, run
 
+Fault = Literal["absent", "not-loaded", "mismatch", "no-devices", "no-access", "lost", "hang", "unknown"]
 _FIELDS = (
     "index,uuid,name,pci.bus_id,pci.device_id,driver_version,memory.total,memory.used,compute_cap,"
     "persistence_mode,mig.mode.current,ecc.errors.uncorrected.volatile.total,retired_pages.pending"
@@ -16,7 +18,7 @@ _FIELDS = (
 _NEWER_FIELDS = "remapped_rows.pending,remapped_rows.failure"
 _REPAIRS = ("retired_pages.pending", *_NEWER_FIELDS.split(","))
 _CORRUPT_INFOROM = 14  # a warning: the GPU still computes
-_FAILURES = (
+_FAILURES: tuple[tuple[Fault, str], ...] = (
     ("mismatch", "Driver/library version mismatch"),
     ("not-loaded", "couldn't communicate with the NVIDIA driver"),
     ("no-devices", "No devices were found"),
@@ -24,7 +26,7 @@ _FAILURES = (
     ("lost", "GPU is lost"),
     ("no-access", "Failed to initialize NVML"),
 )
-_FAILURE_OF_STATUS = {
+_FAILURE_OF_STATUS: dict[int, Fault] = {
     4: "no-access",
     9: "not-loaded",
     12: "absent",
@@ -69,8 +71,7 @@ class Process:
 @dataclass
 class Reading:
     cards: list[Card] = field(default_factory=list)
-    failure: str | None = None
-    """absent, not-loaded, mismatch, no-devices, no-access, lost, hang or unknown."""
+    failure: Fault | None = None
     message: str = ""
 
 

@@ -6,43 +6,46 @@ import contextlib
 import os
 import signal
 import time
+from dataclasses import asdict
 from typing import Any
 
 from .. import containers
+from ..protocol import load
 from ..system import NodeError, entries, read, read_json, write_json
 from . import records, store, supervisor, units
+from .records import Job, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
 
 
-def start(archive: str, job: dict[str, Any], project: str | None, keep_days: int) -> dict[str, Any]:
-    """`project` is a tar file that the controller has put on this node."""
-    store.prune(job["node"], keep_days)
-    directory = records.directory(job["id"], job["node"])
+def start(job: Job, project: str | None, keep_days: int) -> bool:
+    """`project` is a tar file that the controller has put on this node. Tells whether systemd keeps the job."""
+    store.prune(job.node, keep_days)
+    directory = records.directory(job.id, job.node)
     os.makedirs(directory, mode=0o700)
-    write_json(f"{directory}/job.json", job)
-    workers = [] if job["kind"] == "script" else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs")]
-    units.unpack(archive, directory, "jobs/rank.py", *workers)
+    write_json(f"{directory}/job.json", asdict(job))
+    workers = [] if job.kind == "script" else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs")]
+    units.unpack(directory, "jobs/rank.py", *workers)
     if project:
         store.unpack_project(project, directory)
-    if not os.path.isabs(job["workdir"]):
-        os.makedirs(f"{directory}/{job['workdir']}", exist_ok=True)
-    elif not os.path.isdir(job["workdir"]):
-        raise NodeError(f"{job['workdir']} is not on this node. --shared needs storage that all nodes mount.")
-    if job["container"]:
-        containers.ensure_image(containers.Container(**job["container"]))
-    unit = f"allready-{job['id']}-{job['nodes'].index(job['node'])}"
-    kept = units.start(unit, "supervise", directory, afterwards="sweep" if job["container"] else None)
+    if not os.path.isabs(job.workdir):
+        os.makedirs(f"{directory}/{job.workdir}", exist_ok=True)
+    elif not os.path.isdir(job.workdir):
+        raise NodeError(f"{job.workdir} is not on this node. --shared needs storage that all nodes mount.")
+    if job.container:
+        containers.ensure_image(job.container)
+    unit = f"allready-{job.id}-{job.nodes.index(job.node)}"
+    kept = units.start(unit, "supervise", directory, afterwards="sweep" if job.container else None)
     deadline = time.monotonic() + 30
     while not os.path.exists(f"{directory}/status.json"):
         if time.monotonic() > deadline:
             raise NodeError(f"The job's supervisor did not start. {read(f'{directory}/supervise.log')[-500:]}")
         time.sleep(0.02)
-    return {"kept": kept}
+    return kept
 
 
-def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) -> dict[str, Any]:
+def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) -> News:
     """Wait until the job ends here or, given `offsets`, writes more lines."""
     directory = records.directory(job, node)
     deadline = time.monotonic() + seconds
@@ -50,18 +53,12 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) ->
         running = store.running(directory)
         logs = {} if offsets is None else _new_lines(directory, offsets, whole_lines=running)
         if logs or not running or time.monotonic() > deadline:
-            done = not running and not logs
-            job_nodes = read_json(f"{directory}/job.json").get("nodes")
-            return {
-                "logs": logs,
-                "offsets": offsets,
-                "nodes": job_nodes,
-                "report": _report(directory) if done else None,
-            }
+            report = None if running or logs else _report(directory)
+            return News(read_json(f"{directory}/job.json").get("nodes"), report, logs, offsets)
         time.sleep(0.05)
 
 
-def stop(job: str, node: str) -> dict[str, Any]:
+def stop(job: str, node: str) -> News:
     directory = records.directory(job, node)
     was_running = store.running(directory)
     if was_running:
@@ -73,7 +70,7 @@ def stop(job: str, node: str) -> dict[str, Any]:
             raise NodeError("The job's supervisor did not end within 25 s.")
         time.sleep(0.05)
     supervisor.sweep(directory)
-    return {"nodes": read_json(f"{directory}/job.json").get("nodes"), "stopped": was_running}
+    return News(read_json(f"{directory}/job.json").get("nodes"), was_running=was_running)
 
 
 def _logs(directory: str) -> list[str]:
@@ -97,14 +94,14 @@ def _new_lines(directory: str, offsets: dict[str, int], whole_lines: bool) -> di
     return found
 
 
-def _report(directory: str) -> dict[str, Any]:
+def _report(directory: str) -> Report:
     def each(prefix: str) -> list[dict[str, Any]]:
         names = [name for name in entries(directory) if name.startswith(prefix) and name.endswith(".json")]
         return list(filter(None, (read_json(f"{directory}/{name}") for name in names)))
 
     status = read_json(f"{directory}/status.json")
     tails = {name: _tail(f"{directory}/{name}") for name in _logs(directory)}
-    return {**status, "directory": directory, "ranks": each("rank-"), "results": each("result-"), "tails": tails}
+    return load(Report, dict(status, directory=directory, ranks=each("rank-"), results=each("result-"), tails=tails))
 
 
 def _tail(path: str) -> str:

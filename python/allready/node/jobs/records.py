@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+from ..containers import Container
 
 FORMAT = 1
 PORT_PLACEHOLDER = "{port}"
+# The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
+JobKind = Literal["script", "bench", "fabric", "pairs", "rpc"]
+Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port"]
 
 
 @dataclass
@@ -31,11 +36,10 @@ class Job:
     """What each rank's Python runs."""
     ranks: list[int]
     join_seconds: float
-    kind: str = "script"
-    """Or one of allready's own: bench, fabric, pairs, rpc."""
+    kind: JobKind = "script"
     workdir: str = "work"
     """From the job's directory, or absolute on shared storage."""
-    container: dict[str, Any] | None = None
+    container: Container | None = None
     deadline_seconds: float | None = None
     max_restarts: int = 0
     created: float = 0
@@ -44,11 +48,68 @@ class Job:
 
 @dataclass
 class Ending:
-    reason: str
-    """succeeded, failed, stopped, lost, unjoined, deadline or no-port."""
+    reason: Reason
     nodes: list[str] = field(default_factory=list)
     """Those that failed, fell silent or never came."""
     detail: str = ""
+
+
+@dataclass(frozen=True)
+class Rank:
+    rank: int
+    exit: int | None = None
+    """Negative for a signal."""
+    ended: float | None = None
+    told_to_stop: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one node says about a job that has ended."""
+
+    ending: Ending | None = None
+    """None where the supervisor died before it could say."""
+    ended: float = 0
+    """When this node learnt that the job was over, by its own clock."""
+    stopped: float = 0
+    """When it began to end what was left."""
+    torchrun_exit: int | None = None
+    directory: str = ""
+    ranks: list[Rank] = field(default_factory=list)
+    results: list[dict[str, Any]] = field(default_factory=list)
+    tails: dict[str, str] = field(default_factory=dict)
+
+    def left_by_itself(self, rank: Rank) -> bool:
+        return rank.ended is not None and rank.ended < self.stopped and not rank.told_to_stop
+
+
+@dataclass(frozen=True)
+class JobPart:
+    """One node's part of one job."""
+
+    id: str
+    nodes: list[str]
+    kind: JobKind
+    command: list[str]
+    created: float
+    running: bool
+    ending: Ending | None
+    exit: int | None
+
+
+@dataclass
+class News:
+    """One node's answer about one job."""
+
+    nodes: list[str] | None
+    """The job's nodes; None where this one has no such job."""
+    report: Report | None = None
+    """Once the job has ended here, and all its lines have been sent."""
+    lines: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, int] | None = None
+    """These two are by log file."""
+    was_running: bool = False
+    files: int = 0
 
 
 def jobs_root() -> str:

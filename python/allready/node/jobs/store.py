@@ -7,10 +7,11 @@ import os
 import shutil
 import tarfile
 import time
-from typing import Any
 
+from ..protocol import load
 from ..system import entries, read_json, write_json
 from . import processes, records
+from .records import JobPart
 
 _DAY = 86400
 
@@ -20,7 +21,7 @@ def running(directory: str) -> bool:
     return bool(status) and "ending" not in status and processes.identity(status["pid"]) == status["process"]
 
 
-def listing(node: str) -> list[dict[str, Any]]:
+def listing(node: str) -> list[JobPart]:
     found = []
     for identity in entries(records.jobs_root()):
         directory = records.directory(identity, node)
@@ -33,10 +34,8 @@ def listing(node: str) -> list[dict[str, Any]]:
             ]
             failures = sorted((r["ended"], r["exit"]) for r in ranks if r.get("exit") and not r.get("told_to_stop"))
             ending = read_json(f"{directory}/status.json").get("ending")
-            summary = {name: job[name] for name in ("id", "nodes", "kind", "command", "created")}
-            found.append(
-                {**summary, "running": is_running, "ending": ending, "exit": failures[0][1] if failures else None}
-            )
+            first_exit = failures[0][1] if failures else None
+            found.append(load(JobPart, dict(job, running=is_running, ending=ending, exit=first_exit)))
     return found
 
 
@@ -60,12 +59,12 @@ def unpack_project(project: str, directory: str) -> None:
     write_json(f"{directory}/sent.json", sent)
 
 
-def outputs(job: str, node: str) -> dict[str, Any]:
-    """Packs the logs, and every file that the job made or changed."""
+def outputs(job: str, node: str) -> tuple[list[str] | None, str]:
+    """Packs the logs, and every file that the job made or changed. Returns the job's nodes, and the archive."""
     directory = records.directory(job, node)
     nodes = read_json(f"{directory}/job.json").get("nodes")
     if not nodes:
-        return {"nodes": None}
+        return None, ""
     sent = read_json(f"{directory}/sent.json")
     with tarfile.open(f"{directory}/outputs.tar", "w") as packed:
         for name in (
@@ -78,7 +77,7 @@ def outputs(job: str, node: str) -> dict[str, Any]:
                 with contextlib.suppress(FileNotFoundError):  # a running job may be renaming it
                     if sent.get(relative) != os.stat(path).st_mtime_ns:
                         packed.add(path, relative)
-    return {"nodes": nodes, "packed": f"{directory}/outputs.tar"}
+    return nodes, f"{directory}/outputs.tar"
 
 
 def discard_outputs(job: str, node: str) -> None:

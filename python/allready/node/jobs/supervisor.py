@@ -9,6 +9,7 @@ import time
 from dataclasses import asdict
 
 from .. import containers
+from ..protocol import load
 from ..system import read_json, write_json
 from . import processes
 from .peers import Follower, Leader
@@ -32,7 +33,7 @@ def sweep(directory: str) -> None:
 class Supervisor:
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._job = Job(**read_json(f"{directory}/job.json"))
+        self._job = load(Job, read_json(f"{directory}/job.json"))
         self._torchrun: subprocess.Popen[bytes] | None = None
         self._stop_asked = False
         self._status = {"format": FORMAT, "pid": os.getpid(), "process": processes.identity(os.getpid())}
@@ -86,7 +87,7 @@ class Supervisor:
         command = [job.python, f"{directory}/rank.py", directory, str(port)]
         workdir = os.path.join(directory, job.workdir)
         if job.container:
-            command = containers.command(containers.Container(**job.container), directory, command, workdir)
+            command = containers.command(job.container, directory, command, workdir)
         with open(f"{directory}/torchrun.log", "ab") as log:
             return subprocess.Popen(command, cwd=workdir, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 

@@ -12,8 +12,9 @@ import zipfile
 from ..system import run
 
 
-def unpack(archive: str, directory: str, *programs: str) -> None:
-    """A copy of our code that no update can pull from under it, and the files that the job's Python runs."""
+def unpack(directory: str, *programs: str) -> None:
+    """Copies the archive that we run from, out of an update's reach, and the files that the job's Python runs."""
+    archive = __file__.rpartition("/allready_node/")[0]
     shutil.copyfile(archive, f"{directory}/node.pyz")
     with zipfile.ZipFile(archive) as source:
         for name in programs:

@@ -115,7 +115,7 @@ def hold(version: str | None, dry: bool) -> list[str]:
 def _apt(*command: str, env: dict[str, str] | None = None) -> str:
     done = run(*command, seconds=3 * 3600, env={**_QUIET, **(env or {})})
     if done.status:
-        raise NodeError("apt-get failed: " + "\n".join((done.out + done.err).strip().splitlines()[-15:]))
+        raise done.error("apt-get failed: " + "\n".join((done.out + done.err).strip().splitlines()[-15:]))
     return done.out
 
 

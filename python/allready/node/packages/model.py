@@ -29,6 +29,14 @@ class Sources:
 
 
 @dataclass
+class Repositories:
+    """Where a node's system packages come from."""
+
+    manager: str
+    sources: Sources
+
+
+@dataclass
 class Package:
     name: str
     version: str

@@ -7,35 +7,37 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..protocol import load
 from ..system import read_json, write_json
 from . import paths, surroundings
+from .observations import ProbePlan
 
 
 def run(directory: str) -> None:
     """Ends when its directory is removed, or when its time is up."""
-    brief = read_json(f"{directory}/brief.json")
-    deadline = time.monotonic() + brief["lifetime"]
+    plan = load(ProbePlan, read_json(f"{directory}/plan.json"))
+    deadline = time.monotonic() + plan.lifetime
     ports: dict[str, int] = {}
-    for purpose, choices in brief["ports"].items():
-        opened = next(filter(None, (paths.listen(brief["address"], port, brief["token"]) for port in choices)), None)
+    for purpose, choices in plan.ports.items():
+        opened = next(filter(None, (paths.listen(plan.address, port, plan.token) for port in choices)), None)
         ports.update({purpose: opened} if opened else {})
     write_json(f"{directory}/listening.json", {"ports": ports})
     asked = False
-    while os.path.exists(f"{directory}/brief.json") and time.monotonic() < deadline:
+    while os.path.exists(f"{directory}/plan.json") and time.monotonic() < deadline:
         if not asked and (request := read_json(f"{directory}/peers.json")):
             asked = True
-            write_json(f"{directory}/observed.json", _observe(directory, brief, request["peers"]))
+            write_json(f"{directory}/observed.json", _observe(directory, plan, request["peers"]))
         time.sleep(0.02)
 
 
-def _observe(directory: str, brief: dict[str, Any], peers: dict[str, Any]) -> dict[str, Any]:
+def _observe(directory: str, plan: ProbePlan, peers: dict[str, Any]) -> dict[str, Any]:
     with ThreadPoolExecutor(1) as pool:
-        names = pool.submit(surroundings.resolve, brief["names"])
-        found: dict[str, Any] = {"paths": paths.probe_all(peers, brief["token"], brief["seconds"])}
+        names = pool.submit(surroundings.resolve, plan.names)
+        found: dict[str, Any] = {"paths": paths.probe_all(peers, plan.token, plan.seconds)}
     found.update(names=names.result(), resources=surroundings.resources())
-    if brief["container"]:
+    if plan.container:
         found["installed_torch"] = surroundings.installed_torch()
     # Last, so that a slow import cannot make a peer's probe time out.
-    if brief["torch"]:
-        found["torch"] = surroundings.try_torch(brief["python"], f"{directory}/torch_facts.py", brief["env"])
+    if plan.torch_seconds:
+        found["torch"] = surroundings.try_torch(plan.python, f"{directory}/torch_facts.py", plan.env)
     return found

@@ -6,64 +6,61 @@ import os
 import shutil
 import tempfile
 import time
+from dataclasses import asdict
 from typing import Any
 
-from .. import containers
+from .. import containers, protocol
 from ..jobs import units
 from ..system import NodeError, read, read_json, write_json
+from .observations import Listener, Observed, ProbePlan
 
 
-def listen(archive: str, brief: dict[str, Any]) -> dict[str, Any]:
+def listen(plan: ProbePlan) -> Listener:
     runtime = f"/run/user/{os.getuid()}"
     # In memory where possible: a full disk is one of the things to find.
     directory = tempfile.mkdtemp(prefix="allready-probe-", dir=runtime if os.access(runtime, os.W_OK) else None)
     try:
-        write_json(f"{directory}/brief.json", brief)
-        units.unpack(archive, directory, "workers/torch_facts.py", "workers/triton_trial.py")
-        if brief["container"]:
-            containers.ensure_image(containers.Container(**brief["container"]))
+        write_json(f"{directory}/plan.json", asdict(plan))
+        units.unpack(directory, "workers/torch_facts.py", "workers/triton_trial.py")
+        if plan.container:
+            containers.ensure_image(plan.container)
         units.start(os.path.basename(directory), "probe", directory)
-        return {"directory": directory, **_await(directory, "listening.json", 90)}
+        return Listener(plan.address, plan.ssh_port, _await(directory, "listening.json", 90)["ports"], directory)
     except BaseException:
         close(directory)
         raise
 
 
-def observe(directory: str, peers: dict[str, Any], seconds: float) -> dict[str, Any]:
-    write_json(f"{directory}/peers.json", {"peers": peers})
-    return _await(directory, "observed.json", seconds)
+def observe(directory: str, peers: dict[str, Listener], seconds: float) -> Observed:
+    write_json(f"{directory}/peers.json", {"peers": {name: asdict(peer) for name, peer in peers.items()}})
+    return protocol.load(Observed, _await(directory, "observed.json", seconds))
 
 
-def close(directory: str) -> dict[str, Any]:
+def close(directory: str) -> None:
     shutil.rmtree(directory, ignore_errors=True)
-    return {}
 
 
 def keep(directory: str) -> None:
     """The unit's own process: the agent, or the engine's client with the agent in a container."""
-    brief = read_json(f"{directory}/brief.json")
-    try:
-        if brief["container"]:
-            command = ["python3", f"{directory}/node.pyz", "agent", directory]
-            containers.run(containers.Container(**brief["container"]), directory, command)
-        else:
-            from . import agent
+    container = protocol.load(ProbePlan, read_json(f"{directory}/plan.json")).container
+    from . import agent  # here, since the controller's requests need none of it
 
-            agent.run(directory)
-    except Exception as error:
-        if os.path.isdir(directory):
-            write_json(
-                f"{directory}/ended.json", {"error": f"{error}\n{read(f'{directory}/agent.log')[-500:]}".strip()}
-            )
-            time.sleep(5)  # for the controller's request to see it
+    command = ["python3", f"{directory}/node.pyz", "agent", directory]
+    result = protocol.attempt(
+        lambda: containers.run(container, directory, command) if container else agent.run(directory)
+    )
+    if "failure" in result and os.path.isdir(directory):
+        write_json(f"{directory}/failed.json", result["failure"])
+        time.sleep(5)  # for the controller's request to see it
     close(directory)
 
 
 def _await(directory: str, name: str, seconds: float) -> dict[str, Any]:
     deadline = time.monotonic() + seconds
     while not (found := read_json(f"{directory}/{name}")):
-        if ended := read_json(f"{directory}/ended.json"):
-            raise NodeError(f"The probe failed: {ended['error']}")
+        if failure := read_json(f"{directory}/failed.json"):
+            said = f"{failure['message']}\n{read(f'{directory}/agent.log')[-500:]}".strip()
+            raise NodeError(f"The probe failed: {said}", failure["kind"])
         if time.monotonic() > deadline or not os.path.isdir(directory):
             raise NodeError(f"The probe timed out after {seconds:g} s. {read(f'{directory}/probe.log')[-500:]}")
         time.sleep(0.01)

@@ -1,5 +1,0 @@
----
-- name: Survey the node again
-  allready_survey:
-    purpose: provision
-  register: cluster_resurvey

@@ -1,0 +1,48 @@
+"""Files that allready owns whole: root's, readable by all, and replaced in one step."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from dataclasses import dataclass
+
+from . import environment, protocol
+from .system import NodeError, read, run, which, write
+
+
+@dataclass
+class File:
+    sha256: str
+    mode: int = 0o644
+    uid: int = 0
+
+
+def inspect(path: str) -> File | None:
+    digest = environment.sha256(path)
+    return File(digest, os.stat(path).st_mode & 0o7777, os.stat(path).st_uid) if digest else None
+
+
+def install(contents: dict[str, str], dry: bool) -> list[dict[str, str]]:
+    """`contents` is in base64, by path. Returns a diff for each file that was not as it should be."""
+    os.umask(0o022)
+    diffs = []
+    for path, encoded in contents.items():
+        data = base64.b64decode(encoded)
+        if inspect(path) == File(hashlib.sha256(data).hexdigest()):
+            continue
+        before, after = ("", "(a program)") if b"\0" in data else (read(path), data.decode())
+        diffs.append(protocol.diff(path, before.splitlines(), after.splitlines()))
+        if not dry:
+            _write(path, data)
+    return diffs
+
+
+def _write(path: str, data: bytes) -> None:
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        write(path, data, 0o644)
+    except OSError as error:
+        raise NodeError(f"{path} cannot be written: {error.strerror}", protocol.kind_of(error)) from None
+    if which("restorecon"):
+        run("restorecon", path)

@@ -1,0 +1,74 @@
+"""Planning a provision, with the controller's I/O that comes between its decisions: wheels, and the image's files."""
+
+from collections.abc import Collection
+
+from allready.config.scope import Concern
+from allready.model.cluster import Cluster
+from allready.model.state import Stack
+from allready.node.images import Recipe
+from allready.node.packages.model import Supply
+from allready.provision import choice, node_steps, plan
+from allready.provision.choice import Choice
+from allready.provision.gpu_node import GpuNode
+from allready.provision.plan import Plan
+from allready.stack.catalogue import numbers
+from allready.transfer import recipes
+from allready.wheels.cache import WheelCache
+
+_NEED_A_STACK = {"nvidia_driver", "cuda_toolkit", "torch_environment", "containers"}
+
+
+def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collection[Concern], cache: WheelCache) -> Plan:
+    nodes = {name: GpuNode(cluster, name, supplies.get(name)) for name in cluster.surveys}
+    made, peers = plan.begin(cluster, nodes, concerns)
+    networked, stacked = "peer_network" in concerns, bool(_NEED_A_STACK & set(concerns))
+    native = cluster.shared.runtime == "native"
+    own_image = recipes.from_settings(cluster) if "containers" in concerns and not native else None
+    for node in (nodes[name] for name in made.nodes if name not in supplies):
+        wanted = (networked and node_steps.wants_supply(node)) or (stacked and choice.wants_supply(node))
+        if wanted and node.repositories:
+            made.inquiries[node.name] = node.repositories
+    if made.inquiries:
+        return Plan(inquiries=made.inquiries)
+    stack = cluster.state.stack
+    if stacked:
+        chosen = choice.choose(cluster, list(nodes.values()), cache.has)
+        plan.add_drivers(made, nodes, chosen, concerns)
+        if ("torch_environment" if native else "containers") in concerns:
+            stack = _add_torch(made, cluster, nodes, chosen, own_image, cache)
+    if networked or stack is not cluster.state.stack:
+        made.state = cluster.state.followed_by(peers, stack).as_text()
+    return made
+
+
+def _add_torch(
+    made: Plan, cluster: Cluster, nodes: dict[str, GpuNode], chosen: Choice, own_image: Recipe | None, cache: WheelCache
+) -> Stack | None:
+    """Also fetches the wheels that the plan will send. Returns the pins for the cluster to remember."""
+    if own_image:
+        plan.add_containers(made, cluster, nodes, own_image)
+    elif not chosen.platforms:
+        plan.add_environments(made, nodes, chosen, None)
+    if not chosen.platforms:
+        return cluster.state.stack
+    stack, first = _pinned(cluster, chosen, cache), chosen.platforms[cluster.first]
+    if cluster.shared.runtime == "native":
+        plan.add_environments(made, nodes, chosen, stack)
+        needed = {chosen.platforms[name] for name, own in made.nodes.items() if own.environment}
+    else:
+        plan.add_containers(made, cluster, nodes, recipes.from_wheels(cluster, first.python, stack.locks[str(first)]))
+        needed = {first} if made.image and made.image.recipe else set()
+    for platform in needed:
+        cache.ensure(chosen.solution.build, platform, stack.locks[str(platform)])
+    return stack
+
+
+def _pinned(cluster: Cluster, chosen: Choice, cache: WheelCache) -> Stack:
+    """Pins once made are kept, for any controller; a further platform gets the same versions where it can."""
+    build, earlier = chosen.solution.build, cluster.state.stack
+    locks = dict(cluster.earlier_locks(build.torch, build.variant))
+    for platform in sorted(set(chosen.platforms.values()), key=lambda platform: numbers(platform.python)):
+        if str(platform) not in locks:
+            guides = [*locks.values(), *(earlier.locks.values() if earlier else ())]
+            locks[str(platform)] = cache.lock(build, platform, guides[0].pins if guides else [])
+    return Stack(build.torch, build.variant, list(cluster.shared.packages), locks)

@@ -1,0 +1,107 @@
+"""Running one job: the user's script, or one of allready's own."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ansible import constants
+
+from allready.bench import investigation
+from allready.bench import plan as bench
+from allready.bench.history import Record
+from allready.config.scope import Scope
+from allready.jobs import plan
+from allready.launch import rpc, sequence
+from allready.launch.sequence import Sequel
+from allready.model.findings import Finding, Outcome
+from allready.node.jobs import control
+from allready.node.jobs.records import Job, Report
+from allready.node.survey import Survey
+from allready.node.system import NodeError
+from allready.plugins.remote import NodeStep
+from allready.plugins.step import PerNode, cluster_of, say
+from allready.report import text
+from allready.runner import channel
+from allready.storage import history
+from allready.transfer import project
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    sequel: Sequel
+    nodes: dict[str, Job]
+    project: str | None
+    warnings: list[Finding]
+
+
+class ActionModule(NodeStep):
+    tolerant = True
+
+    def plan(self, scope: Scope, surveys: PerNode[Survey], sequel: Sequel | None) -> JobPlan:
+        cluster, request, packed = cluster_of(scope, surveys), scope.request, None
+        sequel = sequel or Sequel("script" if request.script else "bench")
+        if sequel.kind not in ("script", "bench"):
+            request = replace(request, nproc_per_node=(1,), share_gpus=request.share_gpus or sequel.kind == "rpc")
+        placement = plan.place(cluster, request, sequel.verbs)
+        if sequel.kind == "script":
+            found = project.locate(request)
+            packed = None if request.shared else str(project.pack(found, Path(constants.DEFAULT_LOCAL_TMP)))
+            program = plan.Program(
+                "script", {node: list(found.command) for node in cluster.selected}, None, found.workdir
+            )
+        else:
+            program = (
+                rpc.program(cluster)
+                if sequel.kind == "rpc"
+                else bench.program(sequel.kind, cluster, request, placement)
+            )
+        jobs = plan.jobs(cluster, request, placement, program)
+        identity = jobs[cluster.selected[0]].id
+        purpose = {"fabric": ", one a node", "pairs": ", in pairs", "rpc": ", for RPC"}.get(sequel.kind, "")
+        say(f"Job {identity}: {placement.world_size} ranks on {', '.join(cluster.selected)}{purpose}")
+        if sequel.kind == "script" and placement.findings:  # the verdict may be weeks away
+            say(text.render(Outcome(placement.findings)))
+        if not channel.send("job", identity):
+            # Ansible runs no task after Ctrl-C, so say this first.
+            say(f"To stop it, with the same inventory: ansible-playbook allready.cluster.stop -e job={identity}")
+        return JobPlan(sequel, jobs, packed, placement.findings)
+
+    def start(self, job: Job, project: str | None, keep_days: int, detach: bool) -> None:
+        """Returns at once: no task may wait for a peer that Ansible has not reached."""
+        with self.inbox([project]) if project else contextlib.nullcontext() as inbox:
+            sent = project and f"{inbox}/{Path(project).name}"
+            # A user's first container may have to load the image, and copy it.
+            kept = self.call(3700 if job.container else 300, control.start, job, sent, keep_days)
+        if detach and not kept:
+            raise NodeError("The user's systemd did not take the job. Try there: systemctl --user status")
+        self.result["changed"] = True
+
+    def roll_call(self, started: PerNode[None], nodes: list[str]) -> bool:
+        return not started.absences(nodes)
+
+    def follow(self, job: Job, all_started: bool, detach: bool) -> Report | None:
+        if not all_started:
+            self.call(30, control.stop, job.id, self.node)
+        return self.follow_job(job.id, job.kind == "script", wait=True).report if all_started and not detach else None
+
+    def verdict(
+        self,
+        scope: Scope,
+        surveys: PerNode[Survey],
+        plan: JobPlan,
+        started: PerNode[None],
+        ended: PerNode[Report | None],
+    ) -> Outcome | Sequel:
+        reports = {node: report for node in plan.nodes if (report := ended.values.get(node))}
+        unreached = started.absences(plan.nodes) or ended.absences(plan.nodes)
+        stage = investigation.Stage(
+            cluster_of(scope, surveys), scope.request, plan.nodes, reports, unreached, plan.warnings
+        )
+        following = sequence.after(stage, plan.sequel, scope.identities)
+        if not isinstance(following, Record):
+            return following
+        earlier, damaged = history.load()
+        following.outcome.findings += damaged
+        outcome = investigation.conclude(following, scope.request.accept, earlier)
+        history.save(following)
+        return outcome

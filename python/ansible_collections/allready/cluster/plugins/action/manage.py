@@ -1,0 +1,83 @@
+"""Listing, reading, stopping and fetching the user's jobs. The truth about them is on the nodes."""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from allready.config.request import Request
+from allready.config.scope import Scope
+from allready.jobs import ledger, verdict
+from allready.model.findings import Outcome
+from allready.node.jobs import control, store
+from allready.node.jobs.records import JobPart, News
+from allready.node.system import NodeError
+from allready.plugins.remote import NodeStep
+from allready.plugins.step import PerNode
+
+Verb = Literal["logs", "stop", "fetch"]
+
+
+class ActionModule(NodeStep):
+    tolerant = True
+
+    def parts(self) -> list[JobPart]:
+        return self.call(30, store.listing, self.node)
+
+    def listing(self, scope: Scope, parts: PerNode[list[JobPart]]) -> Outcome:
+        return ledger.listing(parts.values, parts.absences(scope.selected))
+
+    def ask(self, verb: Verb, request: Request) -> News:
+        job = request.job or ""
+        if verb == "logs":
+            return self.follow_job(job, lines=True, wait=request.follow)
+        if verb == "fetch":
+            return self._fetch(job, Path(request.output or job).expanduser() / self.node)
+        news = self.call(60, control.stop, job, self.node)
+        self.result["changed"] = news.was_running
+        return news
+
+    def verdict(self, verb: Verb, scope: Scope, news: PerNode[News]) -> Outcome:
+        job, members = scope.request.job or "", {node: own.nodes for node, own in news.values.items()}
+        outcome = Outcome(ledger.absences(job, members, news.absences(scope.selected)), {"job": job})
+        parts = {node: own for node, own in news.values.items() if own.nodes}
+        if verb == "stop":
+            stopped = any(own.was_running for own in parts.values())
+            outcome.summary.append(f"Job {job} {'is stopped' if stopped else 'had already ended'}.")
+        elif verb == "fetch":
+            count = sum(own.files for own in parts.values())
+            outcome.summary.append(f"{count} files are in {scope.request.output or job}/, a directory for each node.")
+        elif all(own.report for own in parts.values()):
+            findings = verdict.judge({node: own.report for node, own in parts.items() if own.report}, outcome.findings)
+            stopped = all(finding.cause == "job-stopped" for finding in findings)
+            outcome.findings = ledger.tolerated(findings) if stopped else findings
+        return outcome
+
+    def _fetch(self, job: str, destination: Path) -> News:
+        nodes, packed = self.call(3600, store.outputs, job, self.node)
+        if not nodes:
+            return News(None)
+        try:
+            destination.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=destination) as copy:
+                self.download(packed, copy.name)
+                return News(nodes, files=_unpack(copy.name, destination.resolve()))
+        except OSError as error:
+            raise NodeError(f"On this machine: {error}") from None
+        finally:
+            self.call(60, store.discard_outputs, job, self.node)
+
+
+def _unpack(packed: str, destination: Path) -> int:
+    """Plain files only, and none outside `destination`."""
+    count = 0
+    with tarfile.open(packed) as archive:
+        for member in archive:
+            target = (destination / member.name).resolve()
+            if member.isfile() and target.is_relative_to(destination) and (source := archive.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with open(target, "wb") as file:
+                    shutil.copyfileobj(source, file)
+                count += 1
+    return count

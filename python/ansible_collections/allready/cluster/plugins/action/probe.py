@@ -1,0 +1,79 @@
+"""Probing the paths between nodes, and each node from where a job would run."""
+
+from dataclasses import dataclass
+
+from allready.check import plan, verdict
+from allready.check.evidence import Evidence
+from allready.config.scope import Scope
+from allready.jobs.plan import place
+from allready.launch.sequence import Sequel
+from allready.model.errors import Refusal
+from allready.model.findings import Finding, Outcome
+from allready.network import fabric
+from allready.node.probe import control
+from allready.node.probe.observations import Listener, Observed, ProbePlan
+from allready.node.survey import Survey
+from allready.plugins.remote import NodeStep
+from allready.plugins.step import PerNode, cluster_of
+
+
+@dataclass(frozen=True)
+class Probes:
+    links: dict[str, fabric.Link]
+    findings: list[Finding]
+    nodes: dict[str, ProbePlan]
+
+
+class ActionModule(NodeStep):
+    tolerant = True
+
+    def plan(self, scope: Scope, surveys: PerNode[Survey], before_job: bool) -> Probes:
+        """Before a job, it first refuses whatever the surveys alone rule out."""
+        cluster = cluster_of(scope, surveys)
+        if before_job:
+            links = place(cluster, scope.request).links
+            return Probes(links, [], plan.probes(cluster, links, "fast"))
+        try:
+            links, findings = fabric.choose(cluster)
+        except Refusal as refusal:
+            links, findings = {}, refusal.findings
+        return Probes(links, findings, plan.probes(cluster, links, "network" if scope.request.network_only else "full"))
+
+    def listen(self, probe: ProbePlan) -> Listener:
+        # A user's first container may have to load the image, and copy it.
+        return self.call(3700 if probe.container else 40, control.listen, probe)
+
+    def roll_call(self, listeners: PerNode[Listener]) -> dict[str, Listener]:
+        return listeners.values
+
+    def observe(self, probe: ProbePlan, listeners: dict[str, Listener]) -> Observed:
+        own = listeners.pop(self.node)
+        seconds = 20 + probe.seconds * (1 + len(listeners) // 64) + probe.torch_seconds
+        return self.call(seconds + 10, control.observe, own.directory, listeners, seconds)
+
+    def close(self, listener: Listener) -> None:
+        self.call(15, control.close, listener.directory)
+
+    def verdict(
+        self,
+        scope: Scope,
+        surveys: PerNode[Survey],
+        probes: Probes,
+        listeners: PerNode[Listener],
+        observed: PerNode[Observed],
+        before_job: bool,
+    ) -> Outcome | Sequel:
+        """Before a job, it speaks only to refuse."""
+        observed.failures.update(listeners.failures)
+        answers = {node: observed.values[node] for node in probes.nodes if node in observed.values}
+        seen = Evidence(
+            cluster_of(scope, surveys), probes.links, answers, probes.findings + observed.absences(probes.nodes)
+        )
+        if before_job:
+            outcome = verdict.before_a_job(seen)
+            return Sequel("script" if scope.request.script else "bench", verbs=seen.verbs) if outcome.ok else outcome
+        outcome = verdict.outcome(seen, scope.request.network_only)
+        if scope.request.rpc and outcome.ok:
+            return Sequel("rpc", check=outcome)
+        outcome.data["unchecked"] += ["RPC, because of the errors above"] * scope.request.rpc
+        return verdict.concluded(outcome, len(answers))

@@ -1,0 +1,41 @@
+"""The decisions of the role `provision`, each made once for all nodes."""
+
+from allready.config.scope import Scope
+from allready.model.findings import Outcome
+from allready.node.packages.model import Supply
+from allready.node.survey import Survey, machine_identity
+from allready.plugins import planning
+from allready.plugins.step import PerNode, Step, cluster_of, say
+from allready.provision import accounts, images, verdict
+from allready.provision.plan import Plan
+from allready.wheels.cache import WheelCache
+
+_UNASKED: PerNode[Supply] = PerNode()
+
+
+class ActionModule(Step):
+    def plan(
+        self,
+        scope: Scope,
+        surveys: PerNode[Survey],
+        outside_limit: PerNode[Survey],
+        supplies: PerNode[Supply] = _UNASKED,
+    ) -> Plan:
+        cluster = cluster_of(scope, surveys, outside_limit.values)
+        cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
+        return planning.provision(cluster, supplies.values, scope.planned, cache)
+
+    def reboots(self, scope: Scope, surveys: PerNode[Survey], planned: list[str]) -> list[str]:
+        """The nodes that wait for a reboot, and may have one."""
+        cluster = cluster_of(scope, surveys)
+        waiting = verdict.waiting_for_reboot(cluster, [node for node in planned if node in cluster.surveys])
+        return [node for node in waiting if not verdict.reboot_obstacle(cluster, node, machine_identity())]
+
+    def verdict(self, scope: Scope, surveys: PerNode[Survey], plan: Plan, image_lacks: list[str]) -> Outcome:
+        cluster = cluster_of(scope, surveys)
+        plan.note("containers", images.gaps(cluster, image_lacks if plan.image and plan.image.recipe else []))
+        plan.summary = plan.summary if scope.needs_plan else []
+        outcome = verdict.outcome(cluster, plan, scope.concerns, self._task.check_mode, machine_identity())
+        if scope.concerns == ["members"]:
+            outcome.data = accounts.as_json(cluster.shared.users, list(scope.settings), plan.uids)
+        return outcome

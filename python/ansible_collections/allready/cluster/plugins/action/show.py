@@ -1,0 +1,42 @@
+"""What is shown without a change to any node: the status, the report and the members."""
+
+from pathlib import Path
+
+from allready.bench.history import of_inventory
+from allready.config.scope import Scope
+from allready.model.errors import InputError
+from allready.model.findings import Outcome
+from allready.node.survey import Survey
+from allready.plugins.step import PerNode, Step, cluster_of
+from allready.provision import accounts
+from allready.report import page, status
+from allready.storage import history
+
+
+class ActionModule(Step):
+    def status(self, scope: Scope, surveys: PerNode[Survey]) -> Outcome:
+        stored, damaged = history.load()
+        outcome = status.outcome(cluster_of(scope, surveys), of_inventory(stored, scope.identities))
+        outcome.findings += damaged
+        return outcome
+
+    def report(self, scope: Scope) -> Outcome:
+        stored, damaged = history.load()
+        if not (records := of_inventory(stored, scope.identities)):
+            raise InputError("No benchmark of this cluster is stored on this machine.", "First run: allready bench")
+        target = Path(scope.request.output or "").expanduser()
+        try:
+            target.write_text(page.render(records), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{target} cannot be written: {error.strerror}.", "Name another file with -o.") from None
+        return Outcome(damaged, {"file": str(target)}, [f"Wrote {target}, about job {records[-1].id}."])
+
+    def members(self, scope: Scope) -> Outcome:
+        members = next(iter(scope.settings.values())).users
+        outcome = Outcome([], accounts.as_json(members, list(scope.settings), {}))
+        for member in members:
+            flags = " ".join(flag for flag in ("sudo", "docker", "removed") if getattr(member, flag))
+            outcome.summary.append(
+                f"{member.name:<16} uid {member.uid or '?':<6} {len(member.keys)} key(s)  {flags}".strip()
+            )
+        return outcome

@@ -1,0 +1,28 @@
+"""Reads a node. Changes nothing."""
+
+from allready.config.settings import Settings
+from allready.node import packages, survey
+from allready.node.packages.model import Repositories, Supply
+from allready.node.system import NodeError
+from allready.plugins.remote import NodeStep
+
+
+class ActionModule(NodeStep):
+    tolerant = True
+
+    def act(self, purpose: survey.Purpose, settings: Settings) -> survey.Survey:
+        members = {member.name: member.uid for member in settings.users}
+        try:
+            return self.call(75, survey.survey, purpose, settings.env, settings.runtime, settings.image, members)
+        except NodeError as error:
+            if self.by_module or error.kind not in ("no-python", "crashed"):
+                raise
+            self.by_module = True  # python3 may be missing or too old, where Ansible can find another
+            return self.act(purpose, settings)
+
+    def supply(self, repositories: Repositories) -> Supply:
+        """What it could install."""
+        try:
+            return self.call(1500, packages.supply, repositories)
+        except NodeError as error:
+            return Supply([], [str(error)], failed=True)

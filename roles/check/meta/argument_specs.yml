@@ -1,0 +1,21 @@
+---
+# Written by `make docs`. Edit report/role_specs.py.
+argument_specs:
+  main:
+    short_description: Name what would break a job, and change nothing
+    examples: "- hosts: cluster\n  roles: [allready.cluster.check]\n  vars: {allready_rpc: true}\n"
+    options:
+      allready_network_only: {type: bool, default: false, description: "check, provision: leave out torch and GPUs"}
+      allready_rpc: {type: bool, default: false, description: "check: also make an RPC round trip between all pairs"}
+      allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
+      allready_nodes: {type: raw, description: "use the first N nodes"}
+      allready_node_names: {type: raw, description: "use these nodes, in this order"}
+      allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
+      allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}
+      allready_image: {type: raw, description: "a ready image with torch, such as NGC's (default: none)"}
+      allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
+      allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
+      allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
+      allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
+      allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}

@@ -1,0 +1,20 @@
+---
+- name: Check the cluster
+  tags: [allready, check]
+  check_mode: false # it changes nothing anyway
+  vars:
+    ansible_become: false # see what a job would see, even where the play or the inventory says become
+    __allready_purpose: check
+  block:
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
+    - name: Survey
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: survey}
+
+    - name: Probe
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: probe}
+
+    - name: Try RPC
+      ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: job}
+      when: __allready_sequel.value is defined

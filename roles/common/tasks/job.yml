@@ -1,0 +1,52 @@
+---
+- name: Plan the job
+  allready.cluster.job:
+    step: plan
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    sequel: "{{ __allready_sequel.value | default(none) }}"
+  run_once: true
+  register: __allready_job
+
+- name: Start the job
+  allready.cluster.job:
+    step: start
+    job: "{{ __allready_job.value.nodes[inventory_hostname] }}"
+    project: "{{ __allready_job.value.project }}"
+    keep_days: "{{ __allready_scope.value.settings[inventory_hostname].keep_days }}"
+    detach: "{{ __allready_scope.value.request.detach }}"
+  when: inventory_hostname in __allready_job.value.nodes
+  register: __allready_started
+
+- name: See that every node started
+  allready.cluster.job:
+    step: roll_call
+    started: __allready_started
+    nodes: "{{ __allready_job.value.nodes | list }}"
+  run_once: true
+  register: __allready_all_started
+
+- name: Follow the job
+  allready.cluster.job:
+    step: follow
+    job: "{{ __allready_job.value.nodes[inventory_hostname] }}"
+    all_started: "{{ __allready_all_started.value }}"
+    detach: "{{ __allready_scope.value.request.detach }}"
+  when: inventory_hostname in __allready_job.value.nodes
+  register: __allready_ended
+
+- name: Give the verdict
+  allready.cluster.job:
+    step: verdict
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    plan: "{{ __allready_job.value }}"
+    started: __allready_started
+    ended: __allready_ended
+  run_once: true
+  register: __allready_sequel
+
+# A benchmark that falls short goes on to find out why.
+- name: Run the job that follows
+  ansible.builtin.include_tasks: job.yml
+  when: __allready_sequel.value is defined

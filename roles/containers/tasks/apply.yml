@@ -1,0 +1,50 @@
+---
+- name: Set up the engine
+  when: __allready_node.engine is not none
+  block:
+    - name: Install the engine and NVIDIA's container toolkit
+      allready.cluster.packages:
+        repositories: "{{ __allready_node.repositories }}"
+        order: "{{ __allready_node.engine.order }}"
+      when: __allready_node.engine.order is not none
+
+    - name: Add NVIDIA's runtime to daemon.json
+      allready.cluster.docker_gpus:
+      when: __allready_node.engine.offer_gpus
+
+    - name: Start Docker
+      ansible.builtin.systemd_service:
+        name: docker
+        enabled: true
+        state: "{{ 'restarted' if __allready_node.engine.restart else 'started' }}"
+      when: (__allready_node.engine.start or __allready_node.engine.restart) and not ansible_check_mode
+
+    # Not the user module, which fails for an account from a directory service.
+    - name: Let the administrator use Docker
+      ansible.builtin.command:
+        argv: [gpasswd, --add, "{{ __allready_node.engine.member }}", docker]
+      when: __allready_node.engine.member is not none
+      changed_when: true
+
+    - name: Describe the GPUs for CDI
+      ansible.builtin.command:
+        argv: [nvidia-ctk, cdi, generate, "--output={{ __allready_node.engine.describe_gpus }}"]
+      when: __allready_node.engine.describe_gpus is not none
+      changed_when: true
+
+# Unless the settings give an image or a Dockerfile, from templates/Dockerfile.j2, which the plan has filled in.
+- name: Make the image
+  allready.cluster.install:
+    step: make_image
+    image: "{{ __allready_plan.value.image }}"
+  delegate_to: "{{ __allready_plan.value.image.source | default(omit) }}"
+  run_once: true
+  when: __allready_plan.value.image is not none
+  register: __allready_image
+
+- name: Receive the image
+  allready.cluster.install:
+    step: receive_image
+    image: "{{ __allready_plan.value.image }}"
+    made: "{{ __allready_image.value | default(none) }}"
+  when: inventory_hostname in __allready_plan.value.image.receivers | default([])

@@ -1,0 +1,14 @@
+---
+- name: Write the limits
+  allready.cluster.files:
+    surveyed: "{{ __allready_files }}"
+    content:
+      /etc/security/limits.d/90-allready.conf: "{{ lookup('template', 'limits.conf.j2') }}"
+      /etc/systemd/system/user@.service.d/90-allready.conf: "{{ lookup('template', 'user-manager.conf.j2') }}"
+      /etc/systemd/logind.conf.d/90-allready.conf: "{{ lookup('template', 'logind.conf.j2') }}"
+      /etc/sysctl.d/60-allready.conf: "{{ lookup('template', 'sysctl.conf.j2') if __allready_node.limits.backlog else '' }}"
+  register: __allready_limits
+
+- name: Bring them into effect
+  ansible.builtin.include_tasks: activate.yml
+  when: __allready_limits is changed or __allready_node.limits.backlog_is_low or not __allready_survey.value.linger

@@ -1,0 +1,41 @@
+---
+# Written by `make docs`. Edit report/role_specs.py.
+argument_specs:
+  main:
+    short_description: Run the benchmark, or a script under torchrun
+    examples: "- hosts: cluster\n  roles: [allready.cluster.launch]\n  vars: {allready_script: train.py}\n"
+    options:
+      allready_nodes: {type: raw, description: "use the first N nodes"}
+      allready_node_names: {type: raw, description: "use these nodes, in this order"}
+      allready_nproc_per_node: {type: raw, description: "processes: one count for all nodes, or one for each"}
+      allready_job_env: {type: raw, description: "variables for the job"}
+      allready_script: {type: raw, description: "the script to run in place of the benchmark"}
+      allready_script_args: {type: raw, description: "its arguments, as a list"}
+      allready_project: {type: raw, description: "the directory to send with the script"}
+      allready_script_is_module: {type: bool, default: false, description: "`script` names a module, as with `python -m`"}
+      allready_shared: {type: bool, default: false, description: "send nothing: the project is on storage that all nodes mount"}
+      allready_detach: {type: bool, default: false, description: "return once the job has started"}
+      allready_max_restarts: {type: raw, default: 0, description: "restart all workers after one fails, up to this often"}
+      allready_share_gpus: {type: bool, default: false, description: "run even on GPUs that someone else is using"}
+      allready_no_check: {type: bool, default: false, description: "skip the probes before a job"}
+      allready_min_bytes: {type: raw, description: "benchmark: the smallest message"}
+      allready_max_bytes: {type: raw, description: "benchmark: the largest message"}
+      allready_factor: {type: raw, description: "benchmark: from one size to the next"}
+      allready_iterations: {type: raw, description: "benchmark: timed calls for each size"}
+      allready_warmup: {type: raw, description: "benchmark: further untimed calls for each size"}
+      allready_dtype: {type: raw, default: "float32", description: "benchmark: the element type"}
+      allready_seconds: {type: raw, description: "benchmark: the time to aim for"}
+      allready_pairs: {type: bool, default: false, description: "benchmark: measure every pair, even without a shortfall"}
+      allready_accept: {type: bool, default: false, description: "benchmark: make this run the baseline"}
+      allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
+      allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}
+      allready_image: {type: raw, description: "a ready image with torch, such as NGC's (default: none)"}
+      allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
+      allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
+      allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
+      allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
+      allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}
+      allready_keep_days: {type: raw, default: 30, description: "days that an ended job's directory is kept"}
+      allready_link_speed: {type: raw, description: "Mbit/s that the fabric should give (default: what the NICs report)"}
+      allready_min_percent: {type: raw, description: "the share of the line rate below which a benchmark falls short (default: by fabric)"}

@@ -1,0 +1,32 @@
+---
+- name: Install nftables and the RDMA libraries
+  allready.cluster.packages:
+    repositories: "{{ __allready_node.repositories }}"
+    order: "{{ __allready_node.network.packages }}"
+  when: __allready_node.network.packages is not none
+
+- name: List the peers in /etc/hosts
+  allready.cluster.hosts:
+    lines: "{{ __allready_node.network.hosts }}"
+  when: __allready_node.network.hosts is not none
+
+- name: Open the firewall to the peers
+  allready.cluster.firewall:
+    policy: "{{ __allready_node.network.firewall }}"
+  when: __allready_node.network.firewall is not none
+
+# With it go /etc/allready/network.json, which it restores, and on a GPU node allready's block in /etc/nccl.conf.
+- name: Write the boot unit
+  allready.cluster.files:
+    surveyed: "{{ __allready_files }}"
+    content: "{{ __allready_node.network.files | combine(__allready_unit if __allready_survey.value.system.systemd else {}) }}"
+    program: /opt/allready/node.pyz
+  vars:
+    __allready_unit:
+      /etc/systemd/system/allready-network.service: "{{ lookup('template', 'allready-network.service.j2') }}"
+
+# Not the systemd module, whose enable always reloads. Started, the unit also follows its firewall's reloads.
+- name: Enable the boot unit # noqa: command-instead-of-module
+  ansible.builtin.command: systemctl enable --now allready-network.service {{ '' if __allready_node.reload_systemd else '--no-reload' }}
+  when: __allready_node.network.enable_boot_unit
+  changed_when: true

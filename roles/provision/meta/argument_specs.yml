@@ -1,0 +1,35 @@
+---
+# Written by `make docs`. Edit report/role_specs.py.
+argument_specs:
+  main:
+    short_description: Set up drivers, torch, /etc/hosts, firewalls and accounts
+    examples: "- hosts: cluster\n  roles: [allready.cluster.provision]\n  vars: {allready_torch: \"2.13.0\"}\n"
+    options:
+      allready_torch: {type: raw, description: "torch version, in quotes (default: the provisioned one, else the newest that fits)"}
+      allready_variant: {type: raw, description: "torch build: `cpu`, `cu126`, ... (default: the one that fits)"}
+      allready_packages: {type: raw, description: "more requirements for the environment; each needs a wheel (default: none)"}
+      allready_torch_index: {type: raw, default: "https://download.pytorch.org/whl", description: "where the controller finds builds that pip's own sources lack"}
+      allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
+      allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
+      allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
+      allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_link_speed: {type: raw, description: "Mbit/s that the fabric should give (default: what the NICs report)"}
+      allready_min_percent: {type: raw, description: "the share of the line rate below which a benchmark falls short (default: by fabric)"}
+      allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}
+      allready_image_base: {type: raw, description: "the base of the image that allready builds; it needs the first node's version of Python (default: `docker.io/library/python:X.Y-slim`)"}
+      allready_dockerfile: {type: raw, description: "your own Dockerfile, on the controller (default: none)"}
+      allready_image: {type: raw, description: "a ready image with torch, such as NGC's (default: none)"}
+      allready_restart_engine: {type: bool, default: false, description: "restart Docker for a new setting even while containers run"}
+      allready_users: {type: raw, description: "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed` (default: none)"}
+      allready_keep_days: {type: raw, default: 30, description: "days that an ended job's directory is kept"}
+      allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; `off` removes allready's rules and adds none"}
+      allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
+      allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
+      allready_driver: {type: raw, default: "auto", description: "`auto` installs a driver where none fits the GPUs; `replace` may also replace a working one that is too old for torch; a branch or version such as `580` moves to it; `off` leaves drivers and toolkits alone"}
+      allready_driver_source: {type: raw, default: "auto", description: "besides the node's own repositories: `nvidia` adds NVIDIA's, `distribution` adds Debian's non-free, `auto` adds both and `configured` neither"}
+      allready_nvidia_mirror: {type: raw, default: "https://developer.download.nvidia.com/compute/cuda/repos", description: "NVIDIA's repositories, or a mirror of them"}
+      allready_proxy: {type: raw, description: "a proxy for a node's system packages, and for the image's (default: none)"}
+      allready_toolkit: {type: bool, default: true, description: "install the CUDA toolkit (nvcc) that matches torch"}
+      allready_reboot: {type: bool, default: false, description: "reboot idle nodes that wait for it, one at a time"}
+      allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}

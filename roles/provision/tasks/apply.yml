@@ -1,0 +1,56 @@
+---
+- name: Let the nodes find and reach each other
+  ansible.builtin.include_role: {name: allready.cluster.peer_network, tasks_from: apply}
+  when: "'peer_network' in __allready_todo and __allready_node.network is not none"
+  tags: peer_network
+
+- name: Give jobs their limits
+  ansible.builtin.include_role: {name: allready.cluster.job_limits, tasks_from: apply}
+  when: "'job_limits' in __allready_todo and __allready_node.limits is not none"
+  tags: job_limits
+
+# Before the slow steps, so that an interrupted run has still recorded its choices.
+- name: Record the cluster
+  allready.cluster.files:
+    surveyed: "{{ __allready_files }}"
+    content:
+      /etc/allready/cluster.json: "{{ __allready_plan.value.state or '' }}"
+  when: __allready_todo | length > 0
+
+- name: Install the driver
+  ansible.builtin.include_role: {name: allready.cluster.nvidia_driver, tasks_from: apply}
+  when: "'nvidia_driver' in __allready_todo and __allready_node.driver is not none"
+  tags: nvidia_driver
+
+- name: Install torch
+  ansible.builtin.include_role: {name: allready.cluster.torch_environment, tasks_from: apply}
+  when: "'torch_environment' in __allready_todo and (__allready_node.environment or __allready_node.packages) is not none"
+  tags: torch_environment
+
+- name: Install the toolkit
+  ansible.builtin.include_role: {name: allready.cluster.cuda_toolkit, tasks_from: apply}
+  when: "'cuda_toolkit' in __allready_todo and __allready_node.toolkit is not none"
+  tags: cuda_toolkit
+
+- name: Install the container engine and the image
+  ansible.builtin.include_role: {name: allready.cluster.containers, tasks_from: apply}
+  when: "'containers' in __allready_todo and (__allready_node.engine or __allready_plan.value.image) is not none"
+  tags: containers
+
+- name: Let the members in
+  ansible.builtin.include_role: {name: allready.cluster.members, tasks_from: apply}
+  when: "'members' in __allready_todo and __allready_node.accounts | length > 0"
+  tags: members
+
+- name: Try the drivers, and reboot where allowed
+  ansible.builtin.include_role: {name: allready.cluster.nvidia_driver, tasks_from: reboot}
+  when: "'nvidia_driver' in __allready_scope.value.concerns and __allready_plan.value.gpus and not ansible_check_mode"
+
+- name: Give the verdict
+  allready.cluster.provision:
+    step: verdict
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    plan: "{{ __allready_plan.value }}"
+    image_lacks: "{{ __allready_image.value.lacks | default([]) }}"
+  run_once: true
