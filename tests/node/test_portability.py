@@ -6,7 +6,21 @@ import pytest
 from allready.storage.paths import PACKAGE
 
 NODE_FILES = sorted((PACKAGE / "node").rglob("*.py"))
-LOGIC = ("stack", "network", "diagnosis", "bench", "check", "jobs", "provision", "wheels")
+LOGIC = [
+    "node",
+    "config",
+    "model",
+    "stack",
+    "network",
+    "readiness",
+    "explain",
+    "jobs",
+    "provision",
+    "check",
+    "bench",
+    "launch",
+]
+EDGE = ["storage", "transfer", "wheels", "onboarding", "report", "runner", "plugins", "lab", "cli"]
 
 
 def imported(path, **options):
@@ -21,7 +35,10 @@ def test_node_code_is_python_3_9_with_the_standard_library(path):
     assert {name.partition(".")[0] for name in imported(path, feature_version=(3, 9))} <= allowed
 
 
-def test_logic_imports_neither_ansible_nor_torch_nor_the_edge():
-    forbidden = ("ansible", "torch", "allready.cli", "allready.runner", "allready.plugins", "allready.lab")
-    names = {name for package in LOGIC for path in (PACKAGE / package).rglob("*.py") for name in imported(path)}
-    assert not [name for name in names if name.startswith(forbidden)]
+@pytest.mark.parametrize("package", [path.parent.name for path in PACKAGE.glob("*/__init__.py")])
+def test_a_package_imports_only_those_below_it(package):
+    layers = LOGIC + EDGE
+    forbidden = [f"allready.{above}" for above in layers[layers.index(package) + 1 :]]
+    forbidden += ["ansible"] * (package in LOGIC) + ["torch"] * (package != "node")
+    names = {name for path in (PACKAGE / package).rglob("*.py") for name in imported(path)}
+    assert not [name for name in names if name.startswith(tuple(forbidden))]
