@@ -12,10 +12,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _apart_from_the_users_own(tmp_path_factory):
+def _apart_from_the_users_own(tmp_path_factory, pytestconfig):
     for name in [name for name in os.environ if name.startswith(("ANSIBLE_", "ALLREADY_"))]:
         del os.environ[name]
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["ANSIBLE_HOME"] = str(tmp_path_factory.mktemp("ansible"))
+    # Kept between runs, since it holds torch's wheels.
+    os.environ["XDG_CACHE_HOME"] = str(pytestconfig.cache.mkdir("xdg"))
 
 
 @pytest.fixture(scope="session")
