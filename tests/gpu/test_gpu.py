@@ -100,7 +100,7 @@ def holding_a_gpu(machine, directory):
     ("program", "variables", "on_a_gpu", "on_the_cpu"),
     [
         ("torch.empty(2**42, device=device)", {}, "gpu-oom", "host-oom"),
-        ("torch.ones(1, device='cuda:63')", {}, "gpu-count", "gpu-arch-unsupported"),
+        ("torch.ones(1, device='cuda:63')", {}, "gpu-count", "driver-missing gpu-arch-unsupported"),  # by torch's build
         (
             "torch.ones(2, device=device)[torch.tensor([5], device=device)].item()",
             {},
@@ -120,7 +120,7 @@ def test_explain_reads_real_errors(machine, program, variables, on_a_gpu, on_the
     names = f"device, backend = {'cuda' if machine.gpus else 'cpu'!r}, {machine.backend!r}"
     failed = run(sys.executable, "-c", f"import torch, torch.distributed as d; {names}; {program}", env=variables)
     told = machine.offline("explain", "--json", "-", stdin=failed.text)
-    assert told.errors == [(on_a_gpu if machine.gpus else on_the_cpu, [])], failed.text
+    assert told.errors in [[(cause, [])] for cause in (on_a_gpu if machine.gpus else on_the_cpu).split()], failed.text
 
 
 def test_the_demo_on_gpus(machine):
