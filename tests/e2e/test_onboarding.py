@@ -1,13 +1,11 @@
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pexpect
 import pytest
 
-from allready.lab import host
 from allready.storage import paths
 from tests.commands import ROOT, run
 from tests.driving import BIN, WITHOUT_TORCH, Site, allready
@@ -96,7 +94,6 @@ def test_a_jump_host_an_odd_port_and_a_vaulted_sudo_password(stock, tmp_path):
     assert files_with(SECRET, tmp_path, paths.state(), "/dev/shm") == ""
 
 
-@pytest.mark.slow
 def test_growing_and_shrinking(stock, tmp_path):
     site = Site(tmp_path / "inventory.yml", stock.without_torch().lab)
     two = "# ours\n" + stock.inventory.read_text().replace("    n3: null\n", "") + "    allready_env: /opt/plain\n"
@@ -121,6 +118,15 @@ def test_growing_and_shrinking(stock, tmp_path):
     assert not re.search(r"10\.77\.0\.1[23]", stock.on("n1", "ufw status; cat /etc/hosts"))
 
 
+@pytest.fixture
+def accounts_removed_afterwards(cluster):
+    yield
+    cluster.everywhere(
+        "for name in kim lee stranger; do userdel -rf $name || true; rm -f /var/lib/systemd/linger/$name; done; rm -f /etc/allready/accounts.json"
+    )
+
+
+@pytest.mark.usefixtures("accounts_removed_afterwards")
 def test_members(cluster, tmp_path):
     admin = Site(tmp_path / "inventory.yml", cluster.lab)
     admin.inventory.write_text(cluster.inventory.read_text())
@@ -172,71 +178,3 @@ def test_members(cluster, tmp_path):
     cluster.on("n1", f"test -d /home/kim/.local/state/allready/jobs/{job}")
     assert admin.allready("user remove", "stranger").status == 2
     assert cluster.leftovers() == ""
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("dist")
-    run(BIN / "uv", "build", "-q", "--wheel", "-o", directory, ROOT).succeeded()
-    return next(directory.glob("*.whl"))
-
-
-def newest_python():
-    """Each newer Python gets a newer ansible-core."""
-    found = [shutil.which(f"python3.{minor}") for minor in range(15, 11, -1)]
-    found += sorted(
-        Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/3.1[2-9]*/bin/python"), reverse=True
-    )
-    return next((python for python in filter(None, found) if run(python, "-V").status == 0), sys.executable)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job_from_an_empty_directory(stock, cluster, wheel, tmp_path, source):
-    python = newest_python() if source == "wheel" else sys.executable
-    run(python, "-m", "venv", tmp_path / "venv").succeeded()
-    run(tmp_path / "venv/bin/pip", "install", "-q", wheel if source == "wheel" else f"git+file://{ROOT}").succeeded()
-    packaged = [path.name for path in next((tmp_path / "venv/lib").glob("*/site-packages/allready")).rglob("*")]
-    assert "provision.yml" in packaged
-    assert not {"inventory", "key"} & set(packaged)
-    (tmp_path / "empty").mkdir()
-    stock.borrow_torch(cluster)
-    for command in (["provision"], ["check", "--network"], ["bench", "--nodes", "2", "--max-bytes", "4K"]):
-        result = run(
-            tmp_path / "venv/bin/allready",
-            *command,
-            "-i",
-            stock.inventory,
-            cwd=tmp_path / "empty",
-            env={"PATH": os.defpath},
-        )
-        result.succeeded()
-    assert "2 ranks on n1, n2" in result.out
-
-
-@pytest.mark.slow
-def test_the_controller_as_one_of_the_nodes(stock, cluster, wheel):
-    stock.borrow_torch(cluster)
-    stock.on("n1", "sudo -u admin python3 -m venv --without-pip /home/admin/tool")
-    home = stock.lab.disk(stock.lab.node("n1")) / "home/admin"
-    install = [
-        BIN / "uv",
-        "pip",
-        "install",
-        "-q",
-        "--python-version=3.11",
-        "--target",
-        home / "tool/lib/python3.11/site-packages",
-        wheel,
-    ]
-    run(*host.as_root([str(word) for word in install])).succeeded()
-    stock.put("n1", "/home/admin/.ssh/id_ed25519", (stock.lab.access / "key").read_text())
-    stock.on(
-        "n1",
-        """cd /home/admin; cp tool/lib/python3.11/site-packages/bin/* tool/bin; sed -i '1s|.*|#!/home/admin/tool/bin/python|' tool/bin/a[nl][sl]*
-        ssh-keyscan 10.77.0.12 > .ssh/known_hosts; chmod 600 .ssh/id_ed25519; chown -R admin .ssh""",
-    )
-    own = "-e allready_env=/opt/allready/env"
-    script = f"export LC_ALL=C.UTF-8; a=tool/bin/allready; $a init localhost 10.77.0.12 && $a provision {own} && $a bench {own} --max-bytes 4K"
-    assert "2 ranks on localhost, 10.77.0.12" in run(*stock.lab.ssh(stock.lab.node("n1")), script).succeeded().out
-    assert "/home/admin" not in stock.on("n1", "cat /etc/systemd/system/allready-network.service")

@@ -17,6 +17,11 @@ def test_a_second_provision_changes_nothing(cluster):
     assert "Nothing to change" in result.out
 
 
+def test_two_playbooks_in_one_run_share_nothing_stale(cluster):
+    ran = cluster.playbook("playbooks/provision.yml", "launch.yml", "-e", "nodes=2 max_bytes=4K").succeeded()
+    assert "2 ranks on n1, n2, over TCP" in ran.out
+
+
 def test_nodes_resolve_each_other_and_hold_one_environment(cluster):
     assert cluster.on("n1", "getent hosts n1; getent hosts n2.lab.test; hostname -f").split()[::3] == [
         "10.77.0.11",
