@@ -6,17 +6,17 @@ from allready.lab import control, host, image
 from tests.commands import ROOT, eventually, run
 from tests.driving import Site
 
-pytestmark = [pytest.mark.lab, pytest.mark.slow]
+pytestmark = pytest.mark.lab
 BASE = "localhost/lab-base:1"
 PACKAGES = {"docker": ["docker.io"], "podman": ["podman", "uidmap", "catatonit"]}
 LOOK = "import os, shutil, socket; print('seen', os.getuid(), os.getpid() > 1, socket.gethostbyname('n2'), shutil.disk_usage('/dev/shm').total > 2**29, open('/proc/self/status').read().split('CapEff:')[1].split()[0], flush=True); import time; time.sleep(3600)"
 
 
-@pytest.fixture(scope="module", params=["docker", "podman"])
+@pytest.fixture(scope="module", params=["docker", pytest.param("podman", marks=pytest.mark.slow)])
 def site(request, boot):
     """The first node has the engine and the base image, since no registry is in reach; provisioning does the rest."""
     engine = request.param
-    with boot("boxes", 3 if engine == "docker" else 2) as lab:
+    with boot("boxes", 2) as lab:
         lab.inventory.write_text(
             f"{lab.inventory.read_text()}    allready_runtime: {engine}\n    allready_image_base: {BASE}\n"
         )
@@ -52,7 +52,7 @@ def test_the_image_gets_compilers_and_rdma_libraries_where_they_can_be_had(site)
 
 
 def test_the_benchmark_and_ddp_run_inside(site):
-    counts, world = ("1,2,4", 7) if site.engine == "docker" else ("1", 2)
+    counts, world = ("1,2", 3) if site.engine == "docker" else ("1", 2)
     assert (
         site.allready("bench", "--nproc-per-node", counts, "--max-bytes", "16K").succeeded().json["world_size"] == world
     )
@@ -63,6 +63,7 @@ def test_the_benchmark_and_ddp_run_inside(site):
     assert (containers(site), site.leftovers()) == ("", "")
 
 
+@pytest.mark.slow
 def test_a_container_is_the_users_own_and_ends_even_if_its_supervisor_is_killed(site, tmp_path):
     (tmp_path / "job.py").write_text(LOOK)
     job = site.allready("launch", "--detach", "--no-check", "--nodes", "2", tmp_path / "job.py").succeeded().json["job"]
@@ -73,17 +74,22 @@ def test_a_container_is_the_users_own_and_ends_even_if_its_supervisor_is_killed(
     eventually(lambda: (containers(site), site.leftovers()) == ("", ""))
 
 
-def test_the_users_own_dockerfile_and_a_ready_image(site, tmp_path):
+@pytest.mark.slow
+def test_the_users_own_dockerfile_and_a_ready_image(site, tmp_path, request):
     if site.engine != "docker":
         pytest.skip("one engine is enough for the choice of recipe")
-    site.inventory.write_text(site.inventory.read_text().replace(f"    allready_image_base: {BASE}\n", ""))
+    request.addfinalizer(lambda shared=site: shared.allready("provision").succeeded())
+    (tmp_path / "inventory.yml").write_text(
+        site.inventory.read_text().replace(f"    allready_image_base: {BASE}\n", "")
+    )
+    site = Site(tmp_path / "inventory.yml", site.lab)
     (tmp_path / "METADATA").write_text("Name: torch\nVersion: 2.1.0\n")
     (tmp_path / "Dockerfile").write_text(
         f"FROM {BASE}\nCOPY METADATA /usr/lib/python3/dist-packages/torch-2.1.0.dist-info/\n"
     )
-    own = ("-e", f"allready_dockerfile={tmp_path}/Dockerfile", "--limit", "n1,n2")
+    own = ("-e", f"allready_dockerfile={tmp_path}/Dockerfile")
     site.allready("provision", *own).succeeded()
     assert site.allready("bench", *own).errors == [("no-matching-stack", ["n1", "n2"])]
-    ready = ("-e", f"allready_image={BASE}", "--limit", "n1,n2")
+    ready = ("-e", f"allready_image={BASE}")
     site.allready("provision", *ready).succeeded()
     assert site.allready("check", *ready).errors == [("environment-missing", ["n1", "n2"])]

@@ -54,7 +54,15 @@ def site(boot, cluster):
         site.install("iptables-persistent", nodes=["n4"])
         site.put("n4", "/etc/iptables/rules.v4", IPTABLES)
         site.on("n4", "systemctl restart netfilter-persistent")
+        provision_under_watch(site)
         yield site
+
+
+@pytest.fixture
+def restored(site):
+    yield
+    site.everywhere("systemctl stop ears || true")
+    site.allready("provision").succeeded()
 
 
 def provision_under_watch(site, *options):
@@ -82,7 +90,6 @@ def reachable(site, port):
 
 
 def test_peers_pass_strangers_do_not_and_earlier_rules_stay(site):
-    provision_under_watch(site)
     assert site.allready("provision").succeeded().json["changed"] == {}
     assert site.allready("bench", "--max-bytes", "4K").succeeded().json["world_size"] == 5
     site.everywhere(LISTEN)
@@ -106,6 +113,7 @@ def test_rules_and_names_outlast_a_reboot_a_reload_and_cloud_init(site):
     assert site.allready("check", "--network").findings == [("port-exposed", ["n5"])]
 
 
+@pytest.mark.usefixtures("restored")
 def test_a_departed_peer_loses_its_rules(site, tmp_path):
     smaller = tmp_path / "inventory.yml"
     smaller.write_text(site.inventory.read_text().replace("    n5: null\n", ""))
@@ -115,6 +123,7 @@ def test_a_departed_peer_loses_its_rules(site, tmp_path):
         assert "10.77.0.15" not in text
 
 
+@pytest.mark.usefixtures("restored")
 def test_default_deny_and_hands_off(site):
     site.allready("provision", "--limit", "n5", "-e", "allready_firewall=deny").succeeded()
     site.on("n5", LISTEN)
