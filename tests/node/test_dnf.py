@@ -1,0 +1,29 @@
+"""dnf's own words and lock file. tests/e2e/test_drivers.py runs the real one."""
+
+import pytest
+
+from allready.node.packages import dnf
+from allready.node.system import Done
+
+
+@pytest.mark.parametrize(
+    ("printed", "sizes"),
+    [
+        ("Total download size: 1.5 G\nInstalled size: 300 M\n", (3 * 2**29, 300 * 2**20)),
+        ("Total size: 12 k\nInstalled size: 0  \n", (12288, 0)),
+        ("Nothing to do.\n", (0, 0)),
+    ],
+)
+def test_the_sizes_of_a_rehearsal(printed, sizes):
+    assert dnf.sizes(printed) == sizes
+
+
+def test_a_hold_replaces_the_old_drivers_locks_and_keeps_other_peoples(tmp_path, monkeypatch):
+    locks = tmp_path / "versionlock.list"
+    locks.write_text("# ours\nslurm-0:23.02-1.el9.*\nnvidia-driver-cuda-3:570.1.1-1.el9.*\n")
+    monkeypatch.setattr(dnf, "_LOCKS", str(locks))
+    monkeypatch.setattr(dnf, "run", lambda *_: Done(0, "nvidia-driver-cuda 3:580.95.05-1.el9\nbash 0:5.1-1\n", ""))
+    assert (dnf.hold("580.95.05", dry=True), "570" in locks.read_text()) == (["nvidia-driver-cuda"], True)
+    dnf.hold("580.95.05", dry=False)
+    assert locks.read_text() == "# ours\nslurm-0:23.02-1.el9.*\nnvidia-driver-cuda-3:580.95.05-1.el9.*\n"
+    assert dnf.hold("580.95.05", dry=False) == []
