@@ -1,4 +1,4 @@
-"""Bad input, through both doors. The hosts are this machine, and nothing gets as far as touching them."""
+"""Bad input, to commands and to playbooks. The hosts are this machine, and nothing gets as far as touching them."""
 
 import pytest
 

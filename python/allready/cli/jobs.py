@@ -11,7 +11,7 @@ from allready.model.findings import Outcome
 app = typer.Typer()
 
 
-# Numbers arrive as text, so that the playbooks' own parser judges them for both doors.
+# Numbers arrive as text, so that one parser judges them for the commands and the playbooks alike.
 Nodes = Annotated[str | None, option("N", "Use the first N nodes.")]
 Hosts = Annotated[str | None, option("A,B", "Use these nodes, in this order.")]
 PerNode = Annotated[str | None, option("P[,P...]", "Processes on every node, or on each. Default: one a GPU.")]

@@ -21,7 +21,7 @@ def stack(
     python: Annotated[str | None, typer.Option(metavar="V", help="The machines' Python.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Work out torch, CUDA and drivers on paper."""
+    """Work out torch, CUDA and drivers from a description of the machines."""
     from allready.stack import by_description
 
     raise Finished(by_description.answer(node or [], keep_driver, torch, variant, python), as_json)
