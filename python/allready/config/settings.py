@@ -124,6 +124,7 @@ class Settings:
     toolkit: bool = variable(True, values.flag, "install the CUDA toolkit (nvcc) that matches torch", per_node=True)
     reboot: bool = variable(False, values.flag, "reboot idle nodes that wait for it, one at a time", per_node=True)
     timeout: int = variable(60, values.whole(1, 86400), "seconds that a benchmark waits for a silent rank")
+    patience: int = variable(120, values.whole(10, 86400), "seconds that a script's job waits for a silent node")
 
     @property
     def installs_torch(self) -> bool:

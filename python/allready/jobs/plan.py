@@ -16,6 +16,7 @@ from allready.node.jobs.records import PORT_PLACEHOLDER, Job, JobKind
 from allready.readiness import gpu_rules, rdma_rules
 
 _PORT_CHOICES = 4
+_OWN_PATIENCE = 15  # a benchmark that has stalled is worth nothing
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             workdir=program.workdir,
             container=container,
             deadline_seconds=program.deadline,
+            patience_seconds=cluster.shared.patience if program.kind == "script" else _OWN_PATIENCE,
             max_restarts=request.max_restarts,
             created=created,
         )

@@ -25,7 +25,7 @@ _ROLES = {
             [
                 *(s.name for s in fields(Request) if s.name not in _NOT_FOR_LAUNCH),
                 _JOBS,
-                "keep_days link_speed min_percent",
+                "keep_days patience link_speed min_percent",
             ]
         ),
         "script: train.py",

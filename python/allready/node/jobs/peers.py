@@ -1,29 +1,35 @@
 """The supervisors of one job keep a line open to the first node, since torchrun waits half an hour for a dead peer.
 
-Each side sends a JSON line every second. A line that carries an `ending` ends the job everywhere.
+Each side sends a JSON line every second. A line that carries an `ending` ends the job everywhere. So does a closed
+connection, which proves that the other side is gone. Silence proves nothing, and is borne for the job's patience.
 """
 
 from __future__ import annotations
 
 import contextlib
 import json
+import queue
 import select
 import socket
+import threading
 import time
 from dataclasses import asdict
 from typing import Any
 
 from .records import Ending, Job
 
-SILENCE_SECONDS = 15
+_NOTICE_SECONDS, _STRANGER_SECONDS = 5, 15
 
 
 class _Line:
-    def __init__(self, connection: socket.socket, node: str = "") -> None:
+    def __init__(self, connection: socket.socket, patience: float) -> None:
         connection.settimeout(1)
+        # The kernel would give up after a quarter of an hour, whatever the patience.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * (patience + 60)))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.connection = connection
-        self.node = node
+        self.node = ""
+        self._patience = patience
         self.heard = time.monotonic()
         self.closed = False
         self._spoke = 0.0
@@ -53,9 +59,60 @@ class _Line:
     def loss(self) -> Ending | None:
         if self.closed:
             return Ending("lost", [self.node], "its supervisor ended without a word")
-        if time.monotonic() - self.heard > SILENCE_SECONDS:
-            return Ending("lost", [self.node], f"nothing was heard from it for {SILENCE_SECONDS} s")
+        patience = self._patience if self.node else _STRANGER_SECONDS
+        if time.monotonic() - self.heard > patience:
+            return Ending("lost", [self.node], f"nothing was heard from it for {patience:g} s")
         return None
+
+    @property
+    def silent(self) -> bool:
+        return bool(self.node) and time.monotonic() - self.heard > _NOTICE_SECONDS
+
+
+class Heartbeat(threading.Thread):
+    """Keeps the lines alive in a thread that touches no file, so that a stalled disk is not taken for a dead node."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(daemon=True)
+        self._peers = Leader(job) if job.node == job.nodes[0] else Follower(job)
+        self._patience = job.patience_seconds
+        self._turn = threading.Lock()
+        self.ending: Ending | None = None
+        self.notices: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    @property
+    def port(self) -> int | None:
+        return self._peers.port
+
+    def run(self) -> None:
+        silent: set[str] = set()
+        while True:
+            with self._turn:
+                if self.ending:
+                    return
+                try:
+                    ending = self._peers.poll()
+                except OSError as error:
+                    ending = Ending("failed", [], f"its supervisor lost its sockets: {error}")
+                if ending:
+                    self._peers.announce(ending)
+                    self.ending = ending
+                before, silent = silent, self._peers.silent()
+            for node in sorted(silent - before):
+                self.notices.put(f"{node} is silent. The job goes on unless that lasts {self._patience:g} s.")
+            for node in sorted(before - silent):
+                self.notices.put(f"{node} answers again.")
+            time.sleep(0.05)
+
+    def finished(self) -> None:
+        with self._turn:
+            self._peers.finished()
+
+    def end(self, ending: Ending) -> None:
+        with self._turn:
+            if not self.ending:
+                self._peers.announce(ending)
+                self.ending = ending
 
 
 class Leader:
@@ -96,13 +153,16 @@ class Leader:
     def finished(self) -> None:
         self._unfinished.discard(self._job.node)
 
+    def silent(self) -> set[str]:
+        return {line.node for line in self._lines if line.silent}
+
     def announce(self, ending: Ending) -> None:
         for line in self._lines:
             line.send(ending=asdict(ending))
 
     def _accept(self) -> None:
         while self._listener and len(self._lines) < 900 and select.select([self._listener], [], [], 0)[0]:
-            self._lines.append(_Line(self._listener.accept()[0]))
+            self._lines.append(_Line(self._listener.accept()[0], self._job.patience_seconds))
 
     def _read(self, line: _Line, message: dict[str, Any]) -> Ending | None:
         if not line.node:
@@ -137,6 +197,9 @@ class Follower:
         if self._line:
             self._line.send(finished=True)
 
+    def silent(self) -> set[str]:
+        return {self._line.node} if self._line and self._line.silent else set()
+
     def announce(self, ending: Ending) -> None:
         if self._line:
             self._line.send(ending=asdict(ending))
@@ -160,7 +223,8 @@ class Follower:
 
     def _call(self, port: int) -> _Line | None:
         try:
-            self._calls[port] = _Line(socket.create_connection((self._job.leader, port + 1), timeout=1.2))
+            connection = socket.create_connection((self._job.leader, port + 1), timeout=1.2)
+            self._calls[port] = _Line(connection, self._job.patience_seconds)
         except OSError as error:
             self._error = error.strerror or str(error)
             return None

@@ -41,6 +41,8 @@ class Job:
     """From the job's directory, or absolute on shared storage."""
     container: Container | None = None
     deadline_seconds: float | None = None
+    patience_seconds: float = 15
+    """How long another node may be silent."""
     max_restarts: int = 0
     created: float = 0
     format: int = FORMAT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from .. import containers
 from ..protocol import load
 from ..system import read_json, write_json
 from . import processes
-from .peers import Follower, Leader
+from .peers import Heartbeat
 from .records import FORMAT, Ending, Job
 
 # After a failure, the other ranks get this long to say what they saw, then this long to obey SIGTERM.
@@ -30,6 +31,12 @@ def sweep(directory: str) -> None:
         containers.remove(container["engine"], directory)
 
 
+def _say(line: str) -> None:
+    """Standard error is supervise.log, which is shown with the job's own lines."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{line}\n".encode())
+
+
 class Supervisor:
     def __init__(self, directory: str) -> None:
         self._directory = directory
@@ -43,14 +50,15 @@ class Supervisor:
             signal.signal(asked, self._ask_to_stop)
         processes.adopt_orphans()
         job = self._job
-        peers = Leader(job) if job.node == job.nodes[0] else Follower(job)
+        peers = Heartbeat(job)
+        peers.start()
         self._record()
         try:
             ending = self._watch(peers)
         except OSError as error:
             ending = Ending("failed", [job.node], str(error))
         ended = time.time()
-        peers.announce(ending)
+        peers.end(ending)
         if ending.reason == "failed":
             self._await_last_words()
         stopped = time.time()
@@ -59,15 +67,17 @@ class Supervisor:
         sweep(self._directory)
         self._record(ending=asdict(ending), ended=ended, stopped=stopped, torchrun_exit=torchrun_exit)
 
-    def _watch(self, peers: Leader | Follower) -> Ending:
+    def _watch(self, peers: Heartbeat) -> Ending:
         job = self._job
         started = time.monotonic()
         finished = False
         while True:
             if self._stop_asked:
                 return Ending("stopped", [job.node])
-            if ending := peers.poll():
-                return ending
+            while not peers.notices.empty():
+                _say(peers.notices.get())
+            if peers.ending:
+                return peers.ending
             if self._torchrun is None and peers.port:
                 self._torchrun = self._start_torchrun(peers.port)
             status = self._torchrun.poll() if self._torchrun else None
