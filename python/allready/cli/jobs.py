@@ -18,6 +18,7 @@ PerNode = Annotated[str | None, option("P[,P...]", "Processes on every node, or 
 Env = Annotated[list[str] | None, option("K=V", "A variable for the job.")]
 NoCheck = Annotated[bool, typer.Option("--no-check", help="Skip the probes that refuse a job that would hang.")]
 ShareGpus = Annotated[bool, typer.Option("--share-gpus", help="Run even on GPUs that someone else is using.")]
+Grace = Annotated[str | None, option("SECONDS", "How long ranks may take to end after SIGTERM. Default: 30.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 
 
@@ -64,13 +65,14 @@ def launch(
     shared: Annotated[bool, typer.Option("--shared", help="Send nothing: all nodes mount this directory.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the job has started.")] = False,
     max_restarts: Annotated[str | None, option("N", "Restart all workers after one fails, up to N times.")] = None,
+    grace: Grace = None,
     no_check: NoCheck = False,
     share_gpus: ShareGpus = False,
 ) -> Outcome:
     """Run a script under torchrun."""
     variables = _placement(nodes, hosts, nproc_per_node, env, no_check, share_gpus)
     variables.update(script=command[0], script_args=command[1:], script_is_module=module, project=project)
-    variables.update(shared=shared, detach=detach, max_restarts=max_restarts)
+    variables.update(shared=shared, detach=detach, max_restarts=max_restarts, grace=grace)
     return target.play("launch", variables).outcome
 
 
@@ -97,9 +99,10 @@ def logs(
 def stop(
     target: Target,
     job: JobId,
+    grace: Grace = None,
 ) -> Outcome:
     """Stop a job on all its nodes."""
-    return target.play("stop", {"job": job}).outcome
+    return target.play("stop", {"job": job, "grace": grace}).outcome
 
 
 @app.command(epilog="Example: allready fetch 20261225-101500-a1b2 -o results")

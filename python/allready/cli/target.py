@@ -40,9 +40,11 @@ class Target:
         if run.job:
             print(f"Stopping job {run.job} ...", file=sys.stderr)
             selection = {name: given.get(name) for name in ("nodes", "node_names")}
-            stopped = self._run("stop", {**selection, "job": run.job}, dry=False).outcome
-            outcome = interrupted(f"Job {run.job} is stopped.")
-            outcome.findings += [f for f in stopped.findings if f.cause != "bad-input"]  # it may not have started
+            stopped = self._run("stop", {**selection, "job": run.job}, dry=False)
+            faults = [f for f in stopped.outcome.findings if f.cause != "bad-input"]  # it may not have started
+            sure = not stopped.interrupted and Outcome(faults).ok
+            outcome = interrupted(f"Job {run.job} {'is stopped' if sure else 'may still run. See: allready jobs'}.")
+            outcome.findings += [] if stopped.interrupted else faults
             outcome.data["job"] = run.job
         raise Finished(outcome, self.as_json, INTERRUPTED)
 

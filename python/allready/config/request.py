@@ -28,6 +28,9 @@ class Request:
     shared: bool = variable(False, values.flag, "send nothing: the project is on storage that all nodes mount")
     detach: bool = variable(False, values.flag, "return once the job has started")
     max_restarts: int = variable(0, values.whole(0, 1000), "restart all workers after one fails, up to this often")
+    grace: int | None = variable(
+        None, values.whole(0, 86400), "launch, stop: seconds from a rank's SIGTERM to its SIGKILL", unset="30"
+    )
     share_gpus: bool = variable(False, values.flag, "run even on GPUs that someone else is using")
     no_check: bool = variable(False, values.flag, "skip the probes before a job")
     network_only: bool = variable(False, values.flag, "check, provision: leave out torch and GPUs")

@@ -12,11 +12,11 @@ from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
-from allready.node.jobs.records import PORT_PLACEHOLDER, Job, JobKind
+from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Job, JobKind
 from allready.readiness import gpu_rules, rdma_rules
 
 _PORT_CHOICES = 4
-_OWN_PATIENCE = 15  # a benchmark that has stalled is worth nothing
+_OWN_PATIENCE, _OWN_GRACE = 15, 5  # a benchmark that has stalled is worth nothing, and saves nothing
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
     identity, token, created = new_id(), secrets.token_hex(16), time.time()
     network = nccl.variables(cluster, cluster.selected, placement.links)
     mounts = (program.workdir,) if request.shared else ()
+    grace = GRACE_SECONDS if request.grace is None else request.grace
     found = {}
     for node in cluster.selected:
         container = runtime.container(cluster, node, mounts)
@@ -113,6 +114,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             container=container,
             deadline_seconds=program.deadline,
             patience_seconds=cluster.shared.patience if program.kind == "script" else _OWN_PATIENCE,
+            grace_seconds=grace if program.kind == "script" else _OWN_GRACE,
             max_restarts=request.max_restarts,
             created=created,
         )

@@ -44,6 +44,14 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
     return _torchrun_failure(reports) or [_stalled(reports, failures)]
 
 
+def forced(reports: dict[str, Report]) -> list[Finding]:
+    killed = {node: report.killed for node, report in reports.items() if report.killed}
+    ranks = ", ".join(str(rank) for own in killed.values() for rank in own)
+    evidence = f"Rank {ranks} did not end in time after SIGTERM, and was killed. What it was writing may be cut short."
+    fix = "Allow longer with --grace SECONDS, on launch or on stop."
+    return [Finding("job-stopped", "warning", list(killed), evidence, fix)] if killed else []
+
+
 def failed_ranks(reports: dict[str, Report]) -> list[tuple[str, Report, Rank]]:
     """Those on the node that raised the alarm first, then by time: clocks differ between nodes."""
     blamed = Counter(node for report in reports.values() if report.ending for node in report.ending.nodes)

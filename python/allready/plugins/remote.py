@@ -9,6 +9,7 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
@@ -19,7 +20,7 @@ from allready.node.jobs import control
 from allready.node.jobs.records import News
 from allready.node.protocol import ANSWER_MARK, Failure
 from allready.node.system import NOT_FOUND, FailureKind, NodeError
-from allready.plugins.step import Step
+from allready.plugins.step import Step, say
 from allready.report.text import printable
 from allready.runner import channel
 from allready.transfer import archive
@@ -92,6 +93,18 @@ class NodeStep(Step):
                 _print(f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}", text)
             if news.report is not None or not (wait or news.lines):
                 return news
+
+    def stop_job(self, job: str, grace: int | None) -> News:
+        news = first = self.call(60, control.stop, job, self.node, grace, 3)
+        began = time.monotonic()
+        while news.grace is not None:
+            left = news.grace - (time.monotonic() - began)
+            if left < -60:
+                raise NodeError("The job's processes were killed, and have not gone. A disk or GPU may hang there.")
+            if left > 0:
+                say(f"{self.node}: its ranks have had SIGTERM, and get up to {left:.0f} s more to end.")
+            news = self.call(60, control.stop, job, self.node, None, 15)
+        return replace(news, was_running=first.was_running)
 
     def _direct(self, request: dict[str, Any]) -> Any:
         named = str(self._templar.template(self.variables.get("ansible_python_interpreter", "")))

@@ -16,6 +16,7 @@ argument_specs:
       allready_shared: {type: bool, default: false, description: "send nothing: the project is on storage that all nodes mount"}
       allready_detach: {type: bool, default: false, description: "return once the job has started"}
       allready_max_restarts: {type: raw, default: 0, description: "restart all workers after one fails, up to this often"}
+      allready_grace: {type: raw, description: "launch, stop: seconds from a rank's SIGTERM to its SIGKILL (default: 30)"}
       allready_share_gpus: {type: bool, default: false, description: "run even on GPUs that someone else is using"}
       allready_no_check: {type: bool, default: false, description: "skip the probes before a job"}
       allready_min_bytes: {type: raw, description: "benchmark: the smallest message"}

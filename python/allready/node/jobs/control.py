@@ -7,7 +7,6 @@ import os
 import signal
 import time
 from dataclasses import asdict
-from typing import Any
 
 from .. import containers
 from ..protocol import load
@@ -36,7 +35,7 @@ def start(job: Job, project: str | None, keep_days: int) -> bool:
     if job.container:
         containers.ensure_image(job.container)
     unit = f"allready-{job.id}-{job.nodes.index(job.node)}"
-    kept = units.start(unit, "supervise", directory, afterwards="sweep" if job.container else None)
+    kept = units.start(unit, "supervise", directory, "sweep" if job.container else None, job.grace_seconds + 20)
     deadline = time.monotonic() + 30
     while not os.path.exists(f"{directory}/status.json"):
         if time.monotonic() > deadline:
@@ -58,19 +57,22 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) ->
         time.sleep(0.05)
 
 
-def stop(job: str, node: str) -> News:
+def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
+    """Asks for the end, and waits for it up to `seconds`. Asking again does no harm."""
     directory = records.directory(job, node)
-    was_running = store.running(directory)
+    nodes, was_running = read_json(f"{directory}/job.json").get("nodes"), store.running(directory)
     if was_running:
+        if grace is not None:
+            write_json(f"{directory}/stop.json", {"format": records.FORMAT, "grace_seconds": grace})
         with contextlib.suppress(ProcessLookupError):
             os.kill(read_json(f"{directory}/status.json")["pid"], signal.SIGTERM)
-    deadline = time.monotonic() + 25
+    deadline = time.monotonic() + seconds
     while store.running(directory):
         if time.monotonic() > deadline:
-            raise NodeError("The job's supervisor did not end within 25 s.")
+            return News(nodes, was_running=True, grace=store.grace(directory))
         time.sleep(0.05)
     supervisor.sweep(directory)
-    return News(read_json(f"{directory}/job.json").get("nodes"), was_running=was_running)
+    return News(nodes, _report(directory), was_running=was_running)
 
 
 def _logs(directory: str) -> list[str]:
@@ -95,13 +97,10 @@ def _new_lines(directory: str, offsets: dict[str, int], whole_lines: bool) -> di
 
 
 def _report(directory: str) -> Report:
-    def each(prefix: str) -> list[dict[str, Any]]:
-        names = [name for name in entries(directory) if name.startswith(prefix) and name.endswith(".json")]
-        return list(filter(None, (read_json(f"{directory}/{name}") for name in names)))
-
     status = read_json(f"{directory}/status.json")
     tails = {name: _tail(f"{directory}/{name}") for name in _logs(directory)}
-    return load(Report, dict(status, directory=directory, ranks=each("rank-"), results=each("result-"), tails=tails))
+    ranks, results = store.ranks(directory), store.documents(directory, "result-")
+    return load(Report, dict(status, directory=directory, ranks=ranks, results=results, tails=tails))
 
 
 def _tail(path: str) -> str:

@@ -6,12 +6,16 @@ Copied into the job's directory and run by the job's Python, so it imports nothi
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def become_torchrun(directory: str, port: str) -> int:
@@ -36,14 +40,32 @@ def run_rank() -> int:
             json.dump(record, file)
         os.replace(f"{directory}/.rank-{rank}", f"{directory}/rank-{rank}.json")
 
-    # torchrun and the supervisor signal the command too; we stay to see it go.
     for sent in (signal.SIGTERM, signal.SIGINT):
         signal.signal(sent, lambda *_: record.update(told_to_stop=True))
+    stopping = f"{directory}/stopping"
+    if os.path.exists(stopping):
+        return 0
     save()
     with open(f"{directory}/rank-{rank}.log", "ab") as log:
-        status = subprocess.call([sys.executable, "-u", *command], stdout=log, stderr=log)
+        # In a session of its own, it hears only from us, and so only once.
+        child = subprocess.Popen(
+            [sys.executable, "-u", *command], stdout=log, stderr=log, start_new_session=True, preexec_fn=_die_with_us
+        )
+    while child.poll() is None and not (record.get("told_to_stop") or os.path.exists(stopping)):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(0.2)
+    if child.poll() is None:
+        record.update(told_to_stop=True)
+        os.killpg(child.pid, signal.SIGTERM)
+    status = child.wait()
     save(exit=status, ended=time.time())
-    return status if status >= 0 else 128 - status
+    # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed.
+    return 0 if os.path.exists(stopping) else status if status >= 0 else 128 - status
+
+
+def _die_with_us() -> None:
+    """torchrun's last resort reaches only this process."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from ..containers import Container
 
 FORMAT = 1
+GRACE_SECONDS = 30
 PORT_PLACEHOLDER = "{port}"
 # The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
 JobKind = Literal["script", "bench", "fabric", "pairs", "rpc"]
@@ -43,6 +44,8 @@ class Job:
     deadline_seconds: float | None = None
     patience_seconds: float = 15
     """How long another node may be silent."""
+    grace_seconds: float = 5
+    """From SIGTERM to SIGKILL."""
     max_restarts: int = 0
     created: float = 0
     format: int = FORMAT
@@ -76,6 +79,8 @@ class Report:
     stopped: float = 0
     """When it began to end what was left."""
     torchrun_exit: int | None = None
+    killed: list[int] = field(default_factory=list)
+    """Ranks that outlasted their grace."""
     directory: str = ""
     ranks: list[Rank] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)
@@ -111,6 +116,8 @@ class News:
     offsets: dict[str, int] | None = None
     """These two are by log file."""
     was_running: bool = False
+    grace: float | None = None
+    """What its ranks are allowed, while they are still ending."""
     files: int = 0
 
 

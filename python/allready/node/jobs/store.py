@@ -7,6 +7,7 @@ import os
 import shutil
 import tarfile
 import time
+from typing import Any
 
 from ..protocol import load
 from ..system import entries, read_json, write_json
@@ -21,18 +22,28 @@ def running(directory: str) -> bool:
     return bool(status) and "ending" not in status and processes.identity(status["pid"]) == status["process"]
 
 
+def ranks(directory: str) -> list[dict[str, Any]]:
+    return documents(directory, "rank-")
+
+
+def documents(directory: str, prefix: str) -> list[dict[str, Any]]:
+    names = [name for name in entries(directory) if name.startswith(prefix) and name.endswith(".json")]
+    return list(filter(None, (read_json(f"{directory}/{name}") for name in names)))
+
+
+def grace(directory: str) -> float:
+    """What `stop` asked for, else what `launch` did."""
+    return float({**read_json(f"{directory}/job.json"), **read_json(f"{directory}/stop.json")}.get("grace_seconds", 5))
+
+
 def listing(node: str) -> list[JobPart]:
     found = []
     for identity in entries(records.jobs_root()):
         directory = records.directory(identity, node)
         if job := read_json(f"{directory}/job.json"):
             is_running = running(directory)
-            ranks = [
-                read_json(f"{directory}/{n}")
-                for n in entries(directory)
-                if n.startswith("rank-") and n.endswith(".json")
-            ]
-            failures = sorted((r["ended"], r["exit"]) for r in ranks if r.get("exit") and not r.get("told_to_stop"))
+            failed = [rank for rank in ranks(directory) if rank.get("exit") and not rank.get("told_to_stop")]
+            failures = sorted((rank["ended"], rank["exit"]) for rank in failed)
             ending = read_json(f"{directory}/status.json").get("ending")
             first_exit = failures[0][1] if failures else None
             found.append(load(JobPart, dict(job, running=is_running, ending=ending, exit=first_exit)))

@@ -11,12 +11,12 @@ from dataclasses import asdict
 
 from .. import containers
 from ..protocol import load
-from ..system import read_json, write_json
-from . import processes
+from ..system import read_json, write, write_json
+from . import processes, store
 from .peers import Heartbeat
 from .records import FORMAT, Ending, Job
 
-# After a failure, the other ranks get this long to say what they saw, then this long to obey SIGTERM.
+# After a failure, the other ranks get this long to say what they saw, and in the end torchrun this long to go.
 _LAST_WORDS_SECONDS = 2
 _TERMINATE_SECONDS = 5
 
@@ -52,6 +52,7 @@ class Supervisor:
         job = self._job
         peers = Heartbeat(job)
         peers.start()
+        write(f"{self._directory}/running", b"", 0o600)
         self._record()
         try:
             ending = self._watch(peers)
@@ -63,9 +64,26 @@ class Supervisor:
             self._await_last_words()
         stopped = time.time()
         torchrun_exit = self._torchrun.poll() if self._torchrun else None
-        processes.end_descendants(_TERMINATE_SECONDS)
+        killed = self._stop_ranks()
+        processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
         sweep(self._directory)
-        self._record(ending=asdict(ending), ended=ended, stopped=stopped, torchrun_exit=torchrun_exit)
+        self._record(ending=asdict(ending), ended=ended, stopped=stopped, torchrun_exit=torchrun_exit, killed=killed)
+
+    def _stop_ranks(self) -> list[int]:
+        """Has rank.py send each rank one SIGTERM, and waits. Returns those that outlast the grace."""
+        try:
+            # A file reaches into a container too, and renaming needs no room on the disk.
+            os.rename(f"{self._directory}/running", f"{self._directory}/stopping")
+        except OSError:
+            return []
+        began = time.monotonic()
+        while self._torchrun and self._torchrun.poll() is None:
+            latest = sorted(store.ranks(self._directory), key=lambda rank: rank["started"])[-len(self._job.ranks) :]
+            alive = sorted(rank["rank"] for rank in latest if "exit" not in rank)
+            if not alive or time.monotonic() - began > store.grace(self._directory):
+                return alive
+            time.sleep(0.05)
+        return []
 
     def _watch(self, peers: Heartbeat) -> Ending:
         job = self._job

@@ -22,13 +22,14 @@ def unpack(directory: str, *programs: str) -> None:
                 file.write(source.read(f"allready_node/{name}"))
 
 
-def start(unit: str, verb: str, directory: str, afterwards: str | None = None) -> bool:
+def start(unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20) -> bool:
     """Run the archive's `verb` on `directory`, and `afterwards` however that ends. Tells whether systemd keeps it."""
     command = [sys.executable, "-I", "-S", f"{directory}/node.pyz", verb, directory]
     # Without linger the user's manager ends with the last login, and takes its units along.
     if os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
         # systemd gives the nearest limit that it can.
-        properties = ["KillMode=mixed", "TimeoutStopSec=20", "LimitMEMLOCK=infinity", "LimitNOFILE=infinity"]
+        properties = ["LimitMEMLOCK=infinity", "LimitNOFILE=infinity"]
+        properties += ["KillMode=mixed", f"TimeoutStopSec={stop_seconds:.0f}"]
         properties += [f"ExecStopPost=-{sys.executable} -I -S node.pyz {afterwards} ."] if afterwards else []
         options = ["--user", "--quiet", "--collect", f"--unit={unit}", f"--working-directory={directory}"]
         literal = [word.replace("$", "$$") for word in command]  # systemd expands $ in a command

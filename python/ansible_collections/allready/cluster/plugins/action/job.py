@@ -81,7 +81,7 @@ class ActionModule(NodeStep):
 
     def follow(self, job: Job, all_started: bool, detach: bool) -> Report | None:
         if not all_started:
-            self.call(30, control.stop, job.id, self.node)
+            self.stop_job(job.id, None)
         return self.follow_job(job.id, job.kind == "script", wait=True).report if all_started and not detach else None
 
     def verdict(

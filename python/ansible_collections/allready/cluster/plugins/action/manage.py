@@ -10,7 +10,7 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, verdict
 from allready.model.findings import Outcome
-from allready.node.jobs import control, store
+from allready.node.jobs import store
 from allready.node.jobs.records import JobPart, News
 from allready.node.system import NodeError
 from allready.plugins.remote import NodeStep
@@ -34,7 +34,7 @@ class ActionModule(NodeStep):
             return self.follow_job(job, lines=True, wait=request.follow)
         if verb == "fetch":
             return self._fetch(job, Path(request.output or job).expanduser() / self.node)
-        news = self.call(60, control.stop, job, self.node)
+        news = self.stop_job(job, request.grace)
         self.result["changed"] = news.was_running
         return news
 
@@ -45,6 +45,7 @@ class ActionModule(NodeStep):
         if verb == "stop":
             stopped = any(own.was_running for own in parts.values())
             outcome.summary.append(f"Job {job} {'is stopped' if stopped else 'had already ended'}.")
+            outcome.findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
         elif verb == "fetch":
             count = sum(own.files for own in parts.values())
             outcome.summary.append(f"{count} files are in {scope.request.output or job}/, a directory for each node.")
