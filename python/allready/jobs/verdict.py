@@ -24,6 +24,11 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         return unreached
     if reasons == {"succeeded"} and all(endings.values()):
         return []
+    if (full := [node for node, report in reports.items() if report.disk_full]) and "stopped" not in reasons:
+        evidence = f"When the job failed, the disk or quota that holds {reports[full[0]].directory} was full."
+        first = [rank_failure(*failure) for failure in failed_ranks(reports) if not is_consequence(*failure[1:])][:1]
+        evidence = "\n".join([evidence, *(finding.evidence for finding in first)])
+        return [Finding("disk-full", "error", full, evidence, "Free some space there, and launch again.")]
     if dead := [node for node, ending in endings.items() if ending is None]:
         evidence = "The job's supervisor there ended without a word: the node restarted, or it was killed."
         return [Finding("peer-lost", "error", dead, evidence, "See `journalctl` there around that time.")]

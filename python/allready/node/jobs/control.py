@@ -62,8 +62,9 @@ def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
     directory = records.directory(job, node)
     nodes, was_running = read_json(f"{directory}/job.json").get("nodes"), store.running(directory)
     if was_running:
-        if grace is not None:
-            write_json(f"{directory}/stop.json", {"format": records.FORMAT, "grace_seconds": grace})
+        with contextlib.suppress(OSError):  # a full disk must not keep a job from being stopped
+            if grace is not None:
+                write_json(f"{directory}/stop.json", {"format": records.FORMAT, "grace_seconds": grace})
         with contextlib.suppress(ProcessLookupError):
             os.kill(read_json(f"{directory}/status.json")["pid"], signal.SIGTERM)
     deadline = time.monotonic() + seconds
@@ -98,6 +99,8 @@ def _new_lines(directory: str, offsets: dict[str, int], whole_lines: bool) -> di
 
 def _report(directory: str) -> Report:
     status = read_json(f"{directory}/status.json")
+    if status and "ending" not in status:
+        status["disk_full"] = store.is_full(directory)
     tails = {name: _tail(f"{directory}/{name}") for name in _logs(directory)}
     ranks, results = store.ranks(directory), store.documents(directory, "result-")
     return load(Report, dict(status, directory=directory, ranks=ranks, results=results, tails=tails))

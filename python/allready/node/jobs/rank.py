@@ -36,9 +36,13 @@ def run_rank() -> int:
 
     def save(**more: object) -> None:
         record.update(more)
-        with open(f"{directory}/.rank-{rank}", "w") as file:
-            json.dump(record, file)
-        os.replace(f"{directory}/.rank-{rank}", f"{directory}/rank-{rank}.json")
+        try:
+            with open(f"{directory}/.rank-{rank}", "w") as file:
+                json.dump(record, file)
+            os.replace(f"{directory}/.rank-{rank}", f"{directory}/rank-{rank}.json")
+        except OSError:  # on a full disk, the record still has the block that it had
+            with contextlib.suppress(OSError), open(f"{directory}/rank-{rank}.json", "r+") as file:
+                file.write(json.dumps(record).ljust(500))
 
     for sent in (signal.SIGTERM, signal.SIGINT):
         signal.signal(sent, lambda *_: record.update(told_to_stop=True))

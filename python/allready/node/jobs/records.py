@@ -81,6 +81,7 @@ class Report:
     torchrun_exit: int | None = None
     killed: list[int] = field(default_factory=list)
     """Ranks that outlasted their grace."""
+    disk_full: bool = False
     directory: str = ""
     ranks: list[Rank] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)

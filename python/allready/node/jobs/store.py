@@ -6,10 +6,11 @@ import contextlib
 import os
 import shutil
 import tarfile
+import tempfile
 import time
 from typing import Any
 
-from ..protocol import load
+from ..protocol import kind_of, load
 from ..system import entries, read_json, write_json
 from . import processes, records
 from .records import JobPart
@@ -34,6 +35,18 @@ def documents(directory: str, prefix: str) -> list[dict[str, Any]]:
 def grace(directory: str) -> float:
     """What `stop` asked for, else what `launch` did."""
     return float({**read_json(f"{directory}/job.json"), **read_json(f"{directory}/stop.json")}.get("grace_seconds", 5))
+
+
+def is_full(directory: str) -> bool:
+    """By trying, since a quota does not show in the free space."""
+    try:
+        with tempfile.TemporaryFile(dir=directory) as trial:
+            trial.write(os.urandom(1 << 16))
+            trial.flush()
+            os.fsync(trial.fileno())
+    except OSError as error:
+        return kind_of(error) == "disk-full"
+    return False
 
 
 def listing(node: str) -> list[JobPart]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -43,7 +44,11 @@ class Supervisor:
         self._job = load(Job, read_json(f"{directory}/job.json"))
         self._torchrun: subprocess.Popen[bytes] | None = None
         self._stop_asked = False
-        self._status = {"format": FORMAT, "pid": os.getpid(), "process": processes.identity(os.getpid())}
+        self._status: dict[str, object] = {
+            "format": FORMAT,
+            "pid": os.getpid(),
+            "process": processes.identity(os.getpid()),
+        }
 
     def run(self) -> None:
         for asked in (signal.SIGTERM, signal.SIGINT):
@@ -60,6 +65,7 @@ class Supervisor:
             ending = Ending("failed", [job.node], str(error))
         ended = time.time()
         peers.end(ending)
+        self._status["disk_full"] = ending.reason != "succeeded" and store.is_full(self._directory)
         if ending.reason == "failed":
             self._await_last_words()
         stopped = time.time()
@@ -137,4 +143,9 @@ class Supervisor:
         self._stop_asked = True
 
     def _record(self, **more: object) -> None:
-        write_json(f"{self._directory}/status.json", {**self._status, **more})
+        path, status = f"{self._directory}/status.json", {**self._status, **more}
+        try:
+            write_json(path, status)
+        except OSError:  # on a full disk, the file still has the block that it had
+            with open(path, "r+") as file:
+                json.dump(status, file)

@@ -29,7 +29,8 @@ def start(unit: str, verb: str, directory: str, afterwards: str | None = None, s
     if os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
         # systemd gives the nearest limit that it can.
         properties = ["LimitMEMLOCK=infinity", "LimitNOFILE=infinity"]
-        properties += ["KillMode=mixed", f"TimeoutStopSec={stop_seconds:.0f}"]
+        # By default it stops the whole unit after one out-of-memory kill, which would read as a user's stop.
+        properties += ["OOMPolicy=continue", "KillMode=mixed", f"TimeoutStopSec={stop_seconds:.0f}"]
         properties += [f"ExecStopPost=-{sys.executable} -I -S node.pyz {afterwards} ."] if afterwards else []
         options = ["--user", "--quiet", "--collect", f"--unit={unit}", f"--working-directory={directory}"]
         literal = [word.replace("$", "$$") for word in command]  # systemd expands $ in a command
