@@ -79,7 +79,7 @@ class Settings:
         "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed`",
         unset="none",
     )
-    keep_days: int = variable(30, values.whole(1), "days that an ended job's directory is kept")
+    keep_days: int = variable(30, values.whole(1), "days that a job's directory is kept after its last sign of life")
     hosts: bool = variable(True, values.flag, "keep a block in `/etc/hosts`; false removes it, for sites with DNS")
     firewall: str = variable(
         "auto",

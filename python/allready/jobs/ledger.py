@@ -18,19 +18,24 @@ def listing(entries: dict[str, list[JobPart]], down: list[Finding]) -> Outcome:
     for node, own in entries.items():
         for entry in own:
             parts.setdefault(entry.id, {})[node] = entry
-    rows, lines = [], []
+    rows, lines, notices = [], [], []
     for identity, own_parts in sorted(parts.items(), key=lambda item: next(iter(item[1].values())).created):
         state, status = state_of(own_parts)
         entry = next(iter(own_parts.values()))
         what = shlex.join(entry.command) if entry.kind == "script" else f"({entry.kind})"
-        rows.append({"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what})
+        expires = min((part.expires for part in own_parts.values() if part.expires), default=None)
+        row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what}
+        rows.append({**row, "expires": expires})
+        if expires:
+            day = time.strftime("%Y-%m-%d", time.localtime(expires))
+            notices.append(f"A launch from {day} on deletes the files of {identity}. To keep them: allready fetch")
         started = time.strftime("%a %H:%M", time.localtime(entry.created))
         lines.append(
             f"{identity}  {state:<9} {'' if status is None else status:>4}  {started}  "
             f"{','.join(entry.nodes)}  {what[:60]}"
         )
     heading = f"{'job':<20}  {'state':<9} exit  started    nodes, command"
-    return Outcome(tolerated(down), {"jobs": rows}, [heading, *lines] if lines else ["No jobs."])
+    return Outcome(tolerated(down), {"jobs": rows}, [heading, *lines, *notices] if lines else ["No jobs."])
 
 
 def state_of(parts: dict[str, JobPart]) -> tuple[str, int | None]:

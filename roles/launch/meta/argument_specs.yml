@@ -37,7 +37,7 @@ argument_specs:
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
       allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
       allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}
-      allready_keep_days: {type: raw, default: 30, description: "days that an ended job's directory is kept"}
+      allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
       allready_patience: {type: raw, default: 120, description: "seconds that a script's job waits for a silent node"}
       allready_link_speed: {type: raw, description: "Mbit/s that the fabric should give (default: what the NICs report)"}
       allready_min_percent: {type: raw, description: "the share of the line rate below which a benchmark falls short (default: by fabric)"}

@@ -21,7 +21,7 @@ argument_specs:
       allready_image: {type: raw, description: "a ready image with torch, such as NGC's (default: none)"}
       allready_restart_engine: {type: bool, default: false, description: "restart Docker for a new setting even while containers run"}
       allready_users: {type: raw, description: "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed` (default: none)"}
-      allready_keep_days: {type: raw, default: 30, description: "days that an ended job's directory is kept"}
+      allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
       allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; `off` removes allready's rules and adds none"}
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}

@@ -11,16 +11,16 @@ from dataclasses import asdict
 from .. import containers
 from ..protocol import load
 from ..system import NodeError, entries, read, read_json, write_json
-from . import records, store, supervisor, units
+from . import expiry, records, store, supervisor, units
 from .records import Job, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
 
 
-def start(job: Job, project: str | None, keep_days: int) -> bool:
-    """`project` is a tar file that the controller has put on this node. Tells whether systemd keeps the job."""
-    store.prune(job.node, keep_days)
+def start(job: Job, project: str | None, keep_days: int) -> tuple[bool, list[str]]:
+    """`project` is a tar file on this node. Tells whether systemd keeps the job, and which old ones were deleted."""
+    deleted = expiry.prune(job.node, keep_days if job.kind == "script" else None)
     directory = records.directory(job.id, job.node)
     os.makedirs(directory, mode=0o700)
     write_json(f"{directory}/job.json", asdict(job))
@@ -41,7 +41,7 @@ def start(job: Job, project: str | None, keep_days: int) -> bool:
         if time.monotonic() > deadline:
             raise NodeError(f"The job's supervisor did not start. {read(f'{directory}/supervise.log')[-500:]}")
         time.sleep(0.02)
-    return kept
+    return kept, deleted
 
 
 def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) -> News:

@@ -91,7 +91,7 @@ class Report:
         return rank.ended is not None and rank.ended < self.stopped and not rank.told_to_stop
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobPart:
     """One node's part of one job."""
 
@@ -103,6 +103,8 @@ class JobPart:
     running: bool
     ending: Ending | None
     exit: int | None
+    expires: float | None = None
+    """When its files may be deleted, if that is near."""
 
 
 @dataclass

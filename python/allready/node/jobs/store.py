@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import tarfile
 import tempfile
-import time
 from typing import Any
 
 from ..protocol import kind_of, load
@@ -15,7 +13,9 @@ from ..system import entries, read_json, write_json
 from . import processes, records
 from .records import JobPart
 
-_DAY = 86400
+
+def locate(job: str, node: str) -> str:
+    return records.directory(job, node)
 
 
 def running(directory: str) -> bool:
@@ -61,18 +61,6 @@ def listing(node: str) -> list[JobPart]:
             first_exit = failures[0][1] if failures else None
             found.append(load(JobPart, dict(job, running=is_running, ending=ending, exit=first_exit)))
     return found
-
-
-def prune(node: str, keep_days: int) -> None:
-    """Counted from a job's end. allready's own jobs hold nothing of the user's, and go after a day."""
-    for identity in entries(records.jobs_root()):
-        directory = records.directory(identity, node)
-        with contextlib.suppress(OSError):
-            age = time.time() - os.path.getmtime(directory)
-            days = keep_days if read_json(f"{directory}/job.json").get("kind", "script") == "script" else 1
-            if age > days * _DAY and not running(directory):
-                shutil.rmtree(directory)
-                os.rmdir(os.path.dirname(directory))
 
 
 def unpack_project(project: str, directory: str) -> None:

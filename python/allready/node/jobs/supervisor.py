@@ -20,6 +20,7 @@ from .records import FORMAT, Ending, Job
 # After a failure, the other ranks get this long to say what they saw, and in the end torchrun this long to go.
 _LAST_WORDS_SECONDS = 2
 _TERMINATE_SECONDS = 5
+_SIGN_OF_LIFE_SECONDS = 60
 
 
 def supervise(directory: str) -> None:
@@ -93,7 +94,7 @@ class Supervisor:
 
     def _watch(self, peers: Heartbeat) -> Ending:
         job = self._job
-        started = time.monotonic()
+        started = touched = time.monotonic()
         finished = False
         while True:
             if self._stop_asked:
@@ -102,6 +103,10 @@ class Supervisor:
                 _say(peers.notices.get())
             if peers.ending:
                 return peers.ending
+            if time.monotonic() - touched > _SIGN_OF_LIFE_SECONDS:
+                touched = time.monotonic()
+                with contextlib.suppress(OSError):
+                    os.utime(f"{self._directory}/running")
             if self._torchrun is None and peers.port:
                 self._torchrun = self._start_torchrun(peers.port)
             status = self._torchrun.poll() if self._torchrun else None

@@ -71,7 +71,9 @@ class ActionModule(NodeStep):
         with self.inbox([project]) if project else contextlib.nullcontext() as inbox:
             sent = project and f"{inbox}/{Path(project).name}"
             # A user's first container may have to load the image, and copy it.
-            kept = self.call(3700 if job.container else 300, control.start, job, sent, keep_days)
+            kept, deleted = self.call(3700 if job.container else 300, control.start, job, sent, keep_days)
+        if deleted:
+            say(f"{self.node}: deleted the files of {', '.join(deleted)}, untouched for over {keep_days} days.")
         if detach and not kept:
             raise NodeError("The user's systemd did not take the job. Try there: systemctl --user status")
         self.result["changed"] = True

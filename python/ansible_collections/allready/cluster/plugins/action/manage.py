@@ -22,8 +22,8 @@ Verb = Literal["logs", "stop", "fetch"]
 class ActionModule(NodeStep):
     tolerant = True
 
-    def parts(self) -> list[JobPart]:
-        return self.call(30, store.listing, self.node)
+    def parts(self, keep_days: int) -> list[JobPart]:
+        return self.call(120, expiry.listing, self.node, keep_days)
 
     def listing(self, scope: Scope, parts: PerNode[list[JobPart]]) -> Outcome:
         return ledger.listing(parts.values, parts.absences(scope.selected))
