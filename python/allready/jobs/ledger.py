@@ -58,7 +58,10 @@ def absences(job: str, members: dict[str, list[str] | None], down: list[Finding]
         raise Refusal(*down)
     if nodes is None:
         raise InputError(f"You have no job {job} on these nodes.", "`allready jobs` lists yours.")
-    return [finding for finding in down if finding.nodes[0] in nodes]
+    # A job launched under other names does not tell which of the silent nodes are its own.
+    renamed = not set(nodes) <= {*members, *(finding.nodes[0] for finding in down)}
+    lacking = sum(map(bool, members.values())) < len(nodes)
+    return [finding for finding in down if finding.nodes[0] in nodes or (renamed and lacking)]
 
 
 def tolerated(findings: list[Finding]) -> list[Finding]:

@@ -46,20 +46,21 @@ def start(job: Job, project: str | None, keep_days: int) -> tuple[bool, list[str
 
 def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) -> News:
     """Wait until the job ends here or, given `offsets`, writes more lines."""
-    directory = records.directory(job, node)
+    directory = store.locate(job, node)
     deadline = time.monotonic() + seconds
     while True:
         running = store.running(directory)
         logs = {} if offsets is None else _new_lines(directory, offsets, whole_lines=running)
         if logs or not running or time.monotonic() > deadline:
             report = None if running or logs else _report(directory)
-            return News(read_json(f"{directory}/job.json").get("nodes"), report, logs, offsets)
+            own = read_json(f"{directory}/job.json")
+            return News(own.get("nodes"), report, logs, offsets, name=own.get("node", node))
         time.sleep(0.05)
 
 
 def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
     """Asks for the end, and waits for it up to `seconds`. Asking again does no harm."""
-    directory = records.directory(job, node)
+    directory = store.locate(job, node)
     nodes, was_running = read_json(f"{directory}/job.json").get("nodes"), store.running(directory)
     if was_running:
         with contextlib.suppress(OSError):  # a full disk must not keep a job from being stopped

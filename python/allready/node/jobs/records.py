@@ -122,6 +122,8 @@ class News:
     grace: float | None = None
     """What its ranks are allowed, while they are still ending."""
     files: int = 0
+    name: str = ""
+    """The job's own name for this node."""
 
 
 def jobs_root() -> str:

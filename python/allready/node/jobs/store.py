@@ -4,18 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import tarfile
 import tempfile
 from typing import Any
 
 from ..protocol import kind_of, load
-from ..system import entries, read_json, write_json
+from ..system import entries, read, read_json, write_json
 from . import processes, records
 from .records import JobPart
 
 
 def locate(job: str, node: str) -> str:
-    return records.directory(job, node)
+    """This machine's part of a job, by whatever name the controller that launched it knew the machine."""
+    named = records.directory(job, node)
+    if _is_this_machines(named):
+        return named
+    parts = [f"{os.path.dirname(named)}/{name}" for name in entries(os.path.dirname(named))]
+    return next(filter(_is_this_machines, parts), named)
+
+
+def machine() -> str:
+    """Clones share a machine id."""
+    return f"{socket.gethostname()} {read('/etc/machine-id')}"
+
+
+def _is_this_machines(directory: str) -> bool:
+    status = read_json(f"{directory}/status.json")
+    this_boot = str(status.get("process")).split()[0] == read("/proc/sys/kernel/random/boot_id")
+    return bool(status["machine"] == machine() if "machine" in status else this_boot)
 
 
 def running(directory: str) -> bool:
@@ -52,7 +69,7 @@ def is_full(directory: str) -> bool:
 def listing(node: str) -> list[JobPart]:
     found = []
     for identity in entries(records.jobs_root()):
-        directory = records.directory(identity, node)
+        directory = locate(identity, node)
         if job := read_json(f"{directory}/job.json"):
             is_running = running(directory)
             failed = [rank for rank in ranks(directory) if rank.get("exit") and not rank.get("told_to_stop")]

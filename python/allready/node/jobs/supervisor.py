@@ -47,6 +47,7 @@ class Supervisor:
         self._stop_asked = False
         self._status: dict[str, object] = {
             "format": FORMAT,
+            "machine": store.machine(),
             "pid": os.getpid(),
             "process": processes.identity(os.getpid()),
         }

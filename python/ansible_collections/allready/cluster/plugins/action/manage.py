@@ -50,7 +50,7 @@ class ActionModule(NodeStep):
             count = sum(own.files for own in parts.values())
             outcome.summary.append(f"{count} files are in {scope.request.output or job}/, a directory for each node.")
         elif all(own.report for own in parts.values()):
-            findings = verdict.judge({node: own.report for node, own in parts.items() if own.report}, outcome.findings)
+            findings = verdict.judge({own.name: own.report for own in parts.values() if own.report}, outcome.findings)
             stopped = all(finding.cause == "job-stopped" for finding in findings)
             outcome.findings = ledger.tolerated(findings) if stopped else findings
         return outcome
