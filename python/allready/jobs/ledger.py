@@ -64,5 +64,13 @@ def absences(job: str, members: dict[str, list[str] | None], down: list[Finding]
     return [finding for finding in down if finding.nodes[0] in nodes or (renamed and lacking)]
 
 
+def not_fetched(node: str, missed: list[str]) -> Finding:
+    """A socket holds nothing, so only other omissions are errors."""
+    lost = any(not reason.endswith("pipe or device)") for reason in missed)
+    evidence = f"Not copied: {'; '.join(missed[:20])}" + f"; and {len(missed) - 20} more" * (len(missed) > 20)
+    fix = "Fetch again: files that are here already are not sent twice."
+    return Finding("task-failed", "error" if lost else "warning", [node], evidence, fix)
+
+
 def tolerated(findings: list[Finding]) -> list[Finding]:
     return [replace(finding, severity="warning") for finding in findings]

@@ -122,6 +122,7 @@ class News:
     grace: float | None = None
     """What its ranks are allowed, while they are still ending."""
     files: int = 0
+    missed: list[str] = field(default_factory=list)
     name: str = ""
     """The job's own name for this node."""
 

@@ -1,8 +1,7 @@
-"""The jobs that a user has on this node: listing them, their files, and clearing old ones away."""
+"""The jobs that a user has on this node: finding them, and reading their records."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import socket
 import tarfile
@@ -86,28 +85,3 @@ def unpack_project(project: str, directory: str) -> None:
         packed.extractall(f"{directory}/work")
         sent = {name: os.stat(f"{directory}/work/{name}").st_mtime_ns for name in packed.getnames()}
     write_json(f"{directory}/sent.json", sent)
-
-
-def outputs(job: str, node: str) -> tuple[list[str] | None, str]:
-    """Packs the logs, and every file that the job made or changed. Returns the job's nodes, and the archive."""
-    directory = records.directory(job, node)
-    nodes = read_json(f"{directory}/job.json").get("nodes")
-    if not nodes:
-        return None, ""
-    sent = read_json(f"{directory}/sent.json")
-    with tarfile.open(f"{directory}/outputs.tar", "w") as packed:
-        for name in (
-            name for name in entries(directory) if name.endswith(".log") and os.path.getsize(f"{directory}/{name}")
-        ):
-            packed.add(f"{directory}/{name}", f"logs/{name}")
-        for parent, _, names in os.walk(f"{directory}/work"):
-            for path in (f"{parent}/{name}" for name in names if "__pycache__" not in parent):
-                relative = os.path.relpath(path, f"{directory}/work")
-                with contextlib.suppress(FileNotFoundError):  # a running job may be renaming it
-                    if sent.get(relative) != os.stat(path).st_mtime_ns:
-                        packed.add(path, relative)
-    return nodes, f"{directory}/outputs.tar"
-
-
-def discard_outputs(job: str, node: str) -> None:
-    os.unlink(f"{records.directory(job, node)}/outputs.tar")

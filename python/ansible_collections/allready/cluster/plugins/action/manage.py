@@ -1,8 +1,6 @@
 """Listing, reading, stopping and fetching the user's jobs. The truth about them is on the nodes."""
 
-import shutil
-import tarfile
-import tempfile
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +8,11 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, verdict
 from allready.model.findings import Outcome
-from allready.node.jobs import store
 from allready.node.jobs.records import JobPart, News
 from allready.node.system import NodeError
 from allready.plugins.remote import NodeStep
-from allready.plugins.step import PerNode
+from allready.plugins.step import PerNode, say
+from allready.transfer.fetch import Fetch
 
 Verb = Literal["logs", "stop", "fetch"]
 
@@ -49,6 +47,7 @@ class ActionModule(NodeStep):
         elif verb == "fetch":
             count = sum(own.files for own in parts.values())
             outcome.summary.append(f"{count} files are in {scope.request.output or job}/, a directory for each node.")
+            outcome.findings += [ledger.not_fetched(node, own.missed) for node, own in parts.items() if own.missed]
         elif all(own.report for own in parts.values()):
             findings = verdict.judge({own.name: own.report for own in parts.values() if own.report}, outcome.findings)
             stopped = all(finding.cause == "job-stopped" for finding in findings)
@@ -56,29 +55,21 @@ class ActionModule(NodeStep):
         return outcome
 
     def _fetch(self, job: str, destination: Path) -> News:
-        nodes, packed = self.call(3600, store.outputs, job, self.node)
-        if not nodes:
+        found = self.call(3600, outputs.listing, job, self.node)
+        if not found.nodes:
             return News(None)
+
+        def download(path: str, to: str) -> None:
+            plain = re.fullmatch(r"[\w./=+,-]+", path, re.ASCII)
+            self.download(
+                f"{found.directory}/{path}" if plain else self.call(60, outputs.alias, found.directory, path), to
+            )
+
+        fetch = Fetch(destination, lambda paths: self.call(600, outputs.contents, found.directory, paths), download)
         try:
-            destination.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=destination) as copy:
-                self.download(packed, copy.name)
-                return News(nodes, files=_unpack(copy.name, destination.resolve()))
+            fetch.run(found)
         except OSError as error:
             raise NodeError(f"On this machine: {error}") from None
-        finally:
-            self.call(60, store.discard_outputs, job, self.node)
-
-
-def _unpack(packed: str, destination: Path) -> int:
-    """Plain files only, and none outside `destination`."""
-    count = 0
-    with tarfile.open(packed) as archive:
-        for member in archive:
-            target = (destination / member.name).resolve()
-            if member.isfile() and target.is_relative_to(destination) and (source := archive.extractfile(member)):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with open(target, "wb") as file:
-                    shutil.copyfileobj(source, file)
-                count += 1
-    return count
+        for note in fetch.notes[:10]:
+            say(f"{self.node}: {note}")
+        return News(found.nodes, files=fetch.count, missed=fetch.missed)

@@ -1,0 +1,91 @@
+"""What a job wrote, for `fetch`. Nothing is packed or copied on the node, whose disk may be nearly full."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import stat
+from dataclasses import dataclass, field
+
+from ..system import entries, read_json
+from . import store
+
+
+@dataclass
+class Output:
+    path: str
+    """From the job's directory."""
+    size: int
+    modified: int
+    """In nanoseconds."""
+    executable: bool = False
+    link: str | None = None
+
+
+@dataclass
+class Outputs:
+    nodes: list[str] | None
+    directory: str
+    logs: list[Output] = field(default_factory=list)
+    files: list[Output] = field(default_factory=list)
+    """All that the job made or changed."""
+    missed: list[str] = field(default_factory=list)
+    """What cannot be copied, each with the reason."""
+
+
+def listing(job: str, node: str) -> Outputs:
+    directory = store.locate(job, node)
+    found = Outputs(read_json(f"{directory}/job.json").get("nodes"), directory)
+    logs = (_describe(directory, name, found.missed) for name in entries(directory) if name.endswith(".log"))
+    found.logs = [log for log in logs if log and log.size]
+    sent, work = read_json(f"{directory}/sent.json"), f"{directory}/work"
+
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            found.missed.append(f"{os.path.relpath(error.filename, work)} ({error.strerror})")
+
+    for parent, directories, names in os.walk(work, onerror=unreadable):
+        directories[:] = [name for name in directories if name != "__pycache__"]
+        for name in names + [name for name in directories if os.path.islink(f"{parent}/{name}")]:
+            relative = os.path.relpath(f"{parent}/{name}", work)
+            output = _describe(directory, f"work/{relative}", found.missed)
+            if output and sent.get(relative) != output.modified:
+                found.files.append(output)
+    return found
+
+
+def contents(directory: str, paths: list[str]) -> list[str | None]:
+    """Small files in base64; None for one that has gone, or cannot be read."""
+    found: list[str | None] = []
+    for path in paths:
+        try:
+            with open(f"{directory}/{path}", "rb") as file:
+                found.append(base64.b64encode(file.read()).decode())
+        except OSError:
+            found.append(None)
+    return found
+
+
+def alias(directory: str, path: str) -> str:
+    """A link with a plain name, for a file whose own name sftp would misread."""
+    link = f"{directory}/.fetch"
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(link)
+    os.symlink(path, link)
+    return link
+
+
+def _describe(directory: str, path: str, missed: list[str]) -> Output | None:
+    full = f"{directory}/{path}"
+    try:
+        facts = os.lstat(full)
+        link = os.readlink(full) if stat.S_ISLNK(facts.st_mode) else None
+    except FileNotFoundError:  # a running job may be renaming it
+        return None
+    if link and os.path.isabs(link) and os.path.realpath(link).startswith(os.path.realpath(f"{directory}/work") + "/"):
+        link = os.path.relpath(os.path.realpath(link), os.path.realpath(os.path.dirname(full)))
+    if not link and not stat.S_ISREG(facts.st_mode):
+        missed.append(f"{path.removeprefix('work/')} (a socket, pipe or device)")
+        return None
+    return Output(path, facts.st_size, facts.st_mtime_ns, bool(facts.st_mode & stat.S_IXUSR), link)
