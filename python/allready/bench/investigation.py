@@ -28,6 +28,7 @@ class Stage:
     reports: dict[str, Report]
     unreached: list[Finding]
     warnings: list[Finding]
+    started: bool = True
 
     @property
     def job(self) -> Job:

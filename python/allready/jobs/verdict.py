@@ -3,6 +3,7 @@
 import re
 import signal
 from collections import Counter
+from dataclasses import replace
 
 from allready.explain import root_cause
 from allready.model.causes import Cause
@@ -21,7 +22,7 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
     endings = {node: report.ending for node, report in reports.items()}
     reasons = {ending.reason for ending in endings.values() if ending}
     if unreached:
-        return unreached
+        return _without(unreached, reports)
     if reasons == {"succeeded"} and all(endings.values()):
         return []
     if (full := [node for node, report in reports.items() if report.disk_full]) and "stopped" not in reasons:
@@ -46,7 +47,19 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         return [rank_failure(*real[0])]
     if reasons & {"lost", "unjoined"}:
         return [_silence(reports)]
+    blamed = [node for ending in endings.values() if ending and ending.reason == "failed" for node in ending.nodes]
+    if blamed and not set(blamed) & set(reports):
+        evidence = "The job failed there first, and its log there could not be read."
+        return [Finding("peer-lost", "error", blamed[:1], evidence, "Once it answers again: allready logs JOB")]
     return _torchrun_failure(reports) or [_stalled(reports, failures)]
+
+
+def _without(unreached: list[Finding], reports: dict[str, Report]) -> list[Finding]:
+    """What the other nodes know of the job comes first, then why some could not be asked."""
+    known = judge(reports, []) if reports else None
+    if known is None or any(finding.cause != "ssh-access" for finding in unreached):
+        return unreached
+    return known + [replace(finding, severity="warning") for finding in unreached]
 
 
 def forced(reports: dict[str, Report]) -> list[Finding]:
@@ -102,7 +115,7 @@ def _silence(reports: dict[str, Report]) -> Finding:
     """A node that is cut off accuses the first node, and all the others accuse it."""
     endings = [r.ending for r in reports.values() if r.ending and r.ending.reason in ("lost", "unjoined")]
     accused = Counter(node for ending in endings for node in ending.nodes)
-    nodes = [node for node in reports if accused[node] == max(accused.values())]
+    nodes = [node for node in dict.fromkeys([*reports, *accused]) if accused[node] == max(accused.values())]
     ending = next(ending for ending in endings if nodes[0] in ending.nodes)
     if ending.reason == "unjoined":
         return Finding("port-blocked", "error", nodes, f"It never joined the job: {ending.detail}.", "allready check")

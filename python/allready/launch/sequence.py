@@ -40,4 +40,6 @@ def _script_outcome(stage: Stage) -> Outcome:
         outcome.summary.append(f"Job {job} is running. Follow it: allready logs -f {job}")
     elif outcome.ok:
         outcome.summary.append(f"Job {job} succeeded. For its files: allready fetch {job}")
+    elif stage.unreached and not stage.reports and stage.started:
+        outcome.summary.append(f"Job {job} may well be running still. To pick it up again: allready logs -f {job}")
     return outcome

@@ -36,7 +36,7 @@ _BOOTSTRAP = (
     "from allready_node.entry import answer;answer(c['function'],c['arguments'])"
 )
 # Each poll starts a Python on the node, which a benchmark would feel.
-_POLL_SECONDS, _QUIET_POLL_SECONDS, _RETRY_SECONDS = 3, 12, 3
+_POLL_SECONDS, _QUIET_POLL_SECONDS = 3, 12
 
 
 class NodeStep(Step):
@@ -75,20 +75,28 @@ class NodeStep(Step):
         with _connected(HOURS):
             self._connection.fetch_file(path, to)
 
-    def follow_job(self, job: str, lines: bool, wait: bool) -> News:
-        """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more."""
+    def follow_job(self, job: str, lines: bool, wait: bool, patience: float) -> News:
+        """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more.
+
+        A node that stops answering is tried again for `patience` seconds.
+        """
         offsets: dict[str, int] | None = {} if lines else None
         seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
-        heard = time.monotonic()
+        heard, away = time.monotonic(), False
         while True:
             try:
-                news = self.call(20, control.poll, job, self.node, offsets, seconds)
-            except NodeError:
-                if not wait or time.monotonic() - heard > seconds + _RETRY_SECONDS:
+                news = self.call(20 if wait else 75, control.poll, job, self.node, offsets, seconds)
+            except NodeError as error:
+                if not wait or error.kind != "connection" or time.monotonic() - heard > patience:
                     raise
+                if not away:
+                    say(f"{self.node} does not answer this machine. Trying again for up to {patience:g} s.")
+                away = True
                 time.sleep(1)
                 continue
-            heard, offsets = time.monotonic(), news.offsets
+            if away:
+                say(f"{self.node} answers this machine again.")
+            heard, offsets, away = time.monotonic(), news.offsets, False
             for name, text in news.lines.items():
                 _print(f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}", text)
             if news.report is not None or not (wait or news.lines):

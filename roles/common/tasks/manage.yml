@@ -7,6 +7,7 @@
     step: ask
     verb: "{{ __allready_verb }}"
     request: "{{ __allready_scope.value.request }}"
+    patience: "{{ __allready_scope.value.settings[inventory_hostname].patience }}"
   when: inventory_hostname in __allready_scope.value.selected
   register: __allready_news
 

@@ -84,7 +84,9 @@ class ActionModule(NodeStep):
     def follow(self, job: Job, all_started: bool, detach: bool) -> Report | None:
         if not all_started:
             self.stop_job(job.id, None)
-        return self.follow_job(job.id, job.kind == "script", wait=True).report if all_started and not detach else None
+        if detach or not all_started:
+            return None
+        return self.follow_job(job.id, job.kind == "script", True, job.patience_seconds).report
 
     def verdict(
         self,
@@ -97,7 +99,13 @@ class ActionModule(NodeStep):
         reports = {node: report for node in plan.nodes if (report := ended.values.get(node))}
         unreached = started.absences(plan.nodes) or ended.absences(plan.nodes)
         stage = investigation.Stage(
-            cluster_of(scope, surveys), scope.request, plan.nodes, reports, unreached, plan.warnings
+            cluster_of(scope, surveys),
+            scope.request,
+            plan.nodes,
+            reports,
+            unreached,
+            plan.warnings,
+            not started.absences(plan.nodes),
         )
         following = sequence.after(stage, plan.sequel, scope.identities)
         if not isinstance(following, Record):

@@ -26,10 +26,10 @@ class ActionModule(NodeStep):
     def listing(self, scope: Scope, parts: PerNode[list[JobPart]]) -> Outcome:
         return ledger.listing(parts.values, parts.absences(scope.selected))
 
-    def ask(self, verb: Verb, request: Request) -> News:
+    def ask(self, verb: Verb, request: Request, patience: int) -> News:
         job = request.job or ""
         if verb == "logs":
-            return self.follow_job(job, lines=True, wait=request.follow)
+            return self.follow_job(job, lines=True, wait=request.follow, patience=patience)
         if verb == "fetch":
             return self._fetch(job, Path(request.output or job).expanduser() / self.node)
         news = self.stop_job(job, request.grace)
