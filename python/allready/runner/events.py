@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
 
@@ -23,8 +24,8 @@ _ONLY_STRUCTURE = re.compile(r".*(include|import)_\w+|.*validate_argument_spec")
 
 
 class Events:
-    def __init__(self, progress: Progress, log: IO[str], dry: bool) -> None:
-        self._progress, self._log, self._dry = progress, log, dry
+    def __init__(self, progress: Progress, log: IO[str], dry: bool, on_pid: Callable[[int], None]) -> None:
+        self._progress, self._log, self._dry, self._on_pid = progress, log, dry, on_pid
         self._failures: list[Finding] = []
         self._said: deque[str] = deque(maxlen=200)
         self._began = False
@@ -48,7 +49,9 @@ class Events:
         if printed := event.get("stdout", "").replace("\r\n", "\n"):
             print(printed, file=self._log, flush=True)
             self._said.append(printed)
-        self.pid = self.pid or event.get("pid")
+        if not self.pid and event.get("pid"):
+            self.pid = event["pid"]
+            self._on_pid(event["pid"])
         if kind == "playbook_on_task_start":
             self._began = True
             self._said.clear()

@@ -5,10 +5,11 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
         tempfile.TemporaryDirectory(prefix="allready-", dir=memory) as private,
+        _cleaner(private) as on_pid,
         open(log_path, "w", errors="replace") as log,
     ):
         Path(private, "variables.json").write_text(json.dumps(_unsafe(variables)))
@@ -51,7 +53,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
             json.dumps({prefix + spec.name: None for spec in fields(Request) for prefix in ("", PREFIX)})
         )
         arguments = ["-e", f"@{private}/unset.json", *arguments]
-        events = Events(progress, log, dry)
+        events = Events(progress, log, dry, on_pid)
         with (
             progress.showing(),
             channel.listening(Path(private, "channel"), events.from_plugin),
@@ -121,3 +123,24 @@ def _interrupts(events: Events) -> Iterator[_Interruption]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _cleaner(private: str) -> Iterator[Callable[[int], None]]:
+    """If we are hung up on or killed, this process sees its pipe close, ends Ansible and removes the private files."""
+    script = 'while read line; do pid=$line; done; [ -z "$pid" ] || kill -INT "$pid"; rm -rf -- "$1"'
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", private],
+        stdin=subprocess.PIPE,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    ) as process:
+
+        def tell(pid: int | str) -> None:
+            assert process.stdin is not None
+            os.write(process.stdin.fileno(), f"{pid}\n".encode())
+
+        yield tell
+        tell("")
