@@ -8,18 +8,41 @@ from allready.node.protocol import Failure
 
 # ssh, sudo and Ansible tell us why only in words, and this is the one place that reads them. The first match wins.
 _SAID: tuple[tuple[str, Obstacle | None, str, str], ...] = (
-    ("Incorrect sudo password", None, "the sudo password is wrong", "Give it again with -K."),
+    (
+        "Incorrect sudo password|sudo(-rs)?: (Authentication failed|maximum \\d+ incorrect)",
+        None,
+        "the sudo password is wrong",
+        "Give it again with -K.",
+    ),
     ("no vault secrets", "vault-password", "its variables are in Ansible Vault", "Add -J or --vault-password-file."),
     ("vault secrets|Decryption failed", None, "its variables cannot be decrypted", "Check the Vault password."),
     ("IDENTIFICATION HAS CHANGED", None, "its host key has changed", "If it was reinstalled: ssh-keygen -R HOST"),
     ("Host key verification failed", None, "its host key is not known", "Log in once with ssh, and compare the key."),
     (
-        "sudo.*password|password.*sudo|password is required",
+        "must have a tty",
+        None,
+        "sudo wants a terminal",
+        "Set ansible_pipelining=false for it, or drop requiretty there.",
+    ),
+    (
+        "waiting for privilege escalation",
+        None,
+        "it is up, but sudo gave no sign in time",
+        "Try `time sudo true` there. If it is slow, raise ansible_timeout. If it is sudo-rs, whose prompt older Ansible "
+        "does not know, set ansible_become_exe=sudo.ws. If a login script prints text, let it print only in a terminal.",
+    ),
+    (
+        "sudo.*password|password.*sudo|password is required|interactive authentication is required",
         "sudo-password",
         "sudo wants a password",
         "Add -K, or set ansible_become_password.",
     ),
-    ("sudoers|not allowed to|sudo: (command )?not found|may not run sudo", None, "sudo is refused", "Use a sudoer."),
+    (
+        "sudoers|not allowed to|sudo: (command )?not found|may not run sudo|afraid I can.t do that",
+        None,
+        "sudo is refused",
+        "Use a sudoer.",
+    ),
     (
         r"Permission denied \(|Too many authentication|Invalid/incorrect password",
         None,
@@ -29,14 +52,20 @@ _SAID: tuple[tuple[str, Obstacle | None, str, str], ...] = (
     ("Could not resolve", "dead", "its name does not resolve", "Correct the name, or set ansible_host to its address."),
     ("Connection refused", "dead", "it refuses SSH connections", "Start sshd there, or set ansible_port."),
     (
-        "timed out|No route|unreachable|Timeout|closed by|reset by|Broken pipe|not responding",
+        "not responding|no answer within",
+        None,
+        "it stopped answering",
+        "It is frozen, cut off or very slow to log in. Try: time ssh HOST true",
+    ),
+    (
+        "timed out|No route|unreachable|Timeout|closed by|reset by|Broken pipe",
         "dead",
         "it is down or cut off",
         "Check its power, its cable and any firewall on the way.",
     ),
     ("interpreter.*not found|python.*not found|No python interpreters", None, "it has no Python", "Install python3."),
     (
-        "deserialization failed|message too long|waiting for privilege escalation",
+        "deserialization failed|message too long",
         None,
         "text from a login script garbles its answers",
         "In ~/.bashrc there, print only in interactive shells.",

@@ -13,9 +13,12 @@ DEFAULTS = {
     ("defaults", "forks", "ANSIBLE_FORKS"): "64",
     ("defaults", "interpreter_python", "ANSIBLE_PYTHON_INTERPRETER"): "auto_silent",
     ("ssh_connection", "pipelining", "ANSIBLE_PIPELINING"): "true",
-    # No compression, which only slows wheels down; and a dead node is noticed in 12 s.
+    # How long sudo may take, as when it asks a slow directory.
+    ("defaults", "timeout", "ANSIBLE_TIMEOUT"): "45",
+    # No compression, which only slows wheels down. A dead node is noticed in 10 s, and a login may take 45.
     ("ssh_connection", "ssh_args", "ANSIBLE_SSH_ARGS"): (
-        "-o ControlMaster=auto -o ControlPersist=60s -o ServerAliveInterval=4 -o ServerAliveCountMax=2"
+        "-o ControlMaster=auto -o ControlPersist=60s "
+        "-o ConnectTimeout=10 -o ServerAliveInterval=5 -o ServerAliveCountMax=8"
     ),
 }
 _COLLECTIONS = "~/.ansible/collections:/usr/share/ansible/collections"
@@ -29,6 +32,8 @@ def environment(given: list[str]) -> dict[str, str]:
         for (section, key, variable), value in DEFAULTS.items()
         if variable not in os.environ and not own.has_option(section, key)
     }
+    if "ANSIBLE_TIMEOUT" not in variables and "ANSIBLE_SSH_ARGS" in variables:  # the user's own time-out holds
+        variables["ANSIBLE_SSH_ARGS"] = variables["ANSIBLE_SSH_ARGS"].replace(" -o ConnectTimeout=10", "")
     # An inventory may need the user's own collections.
     theirs = os.environ.get("ANSIBLE_COLLECTIONS_PATH") or own.get(
         "defaults", "collections_path", fallback=_COLLECTIONS

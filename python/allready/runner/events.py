@@ -100,7 +100,9 @@ def _failure(result: dict[str, Any], task: str) -> Failure:
     said = "\n".join(str(failed[key]).strip() for key in ("msg", "stderr", "module_stderr") if failed.get(key))[-1500:]
     if "failure" in failed:
         kind = typed(failed["failure"], Failure).kind
-    elif failed.get("unreachable") or re.search("sudo.*password|deserialization failed|vault secrets", said):
+    elif failed.get("unreachable") or re.search(
+        "sudo.*password|sudo(-rs)?: |privilege escalation|deserialization failed|vault secrets", said
+    ):
         kind = "connection"  # Ansible itself failed, and says why only in words
     else:
         kind = "disk-full" if "No space left" in said else "refused"
