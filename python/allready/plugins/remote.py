@@ -30,8 +30,10 @@ T = TypeVar("T")
 HOURS = 12 * 3600
 # The archive travels with each call and stays in memory: no cache on the node can be stale, full or tampered with.
 _BOOTSTRAP = (
-    "import base64,json,os,sys;"
-    "c=json.load(sys.stdin);f=os.memfd_create('allready');os.write(f,base64.b64decode(c['archive']));"
+    "import base64,json,os,sys,tempfile;c=json.load(sys.stdin);"
+    # conda-forge's Python lacks memfd_create.
+    "t=open(os.memfd_create('allready'),'wb') if hasattr(os,'memfd_create') else tempfile.TemporaryFile();"
+    "t.write(base64.b64decode(c['archive']));t.flush();f=t.fileno();"
     "sys.path.insert(0,'/proc/self/fd/%d'%f);"
     "from allready_node.entry import answer;answer(c['function'],c['arguments'])"
 )
