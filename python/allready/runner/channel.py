@@ -20,8 +20,9 @@ def send(kind: str, value: object) -> bool:
     try:
         descriptor = os.open(os.environ[VARIABLE], os.O_WRONLY | os.O_NONBLOCK)
         os.set_blocking(descriptor, True)
-        with open(descriptor, "w") as pipe:
-            fcntl.flock(pipe, fcntl.LOCK_EX)
+        # macOS cannot lock the pipe itself.
+        with open(f"{os.environ[VARIABLE]}.lock", "w") as turn, open(descriptor, "w") as pipe:
+            fcntl.flock(turn, fcntl.LOCK_EX)
             pipe.write(f"\n{json.dumps([kind, value])}\n")
     except (KeyError, OSError):
         return False
