@@ -112,7 +112,7 @@ def remove(target: Target, name: str) -> Outcome:
     left = (
         "It did not answer, so it keeps allready's files."
         if cleaned.findings
-        else "Its drivers, packages and people's files stay."
+        else " ".join(cleaned.summary) or "Its drivers, packages and people's files stay."
     )
     outcome.summary.append(f"{name} is no longer in {edit.path}. {left}")
     return outcome

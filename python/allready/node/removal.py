@@ -8,44 +8,51 @@ import os
 import pwd
 import shutil
 
-from . import accounts, blocks, bytecode, containers, environment, hosts
+from . import accounts, blocks, bytecode, containers, environment, hosts, owned
 from .firewall import reconcile
 from .firewall.policy import Policy
-from .survey import OWN_FILES
 from .system import entries, read, run, write
 
 _NCCL = "/etc/nccl.conf"
+_JOB_UNITS = f"allready-{'[0-9]' * 8}-{'[0-9]' * 6}-*.service"
 
 
 def present() -> bool:
-    own = {path for pattern in OWN_FILES for path in glob.glob(pattern)} - {_NCCL, accounts.RECORD}
-    return bool(own or os.path.exists(environment.ROOT) or blocks.split(hosts.load())[1] or reconcile.changes(Policy()))
+    files = any(map(os.path.lexists, (*owned.FILES, *owned.DIRECTORIES)))
+    return bool(files or blocks.split(hosts.load())[1] or reconcile.changes(Policy()))
 
 
 def remove() -> None:
     for uid in filter(str.isdigit, entries("/run/user")):
         with contextlib.suppress(KeyError):
-            run("systemctl", "--user", f"--machine={pwd.getpwuid(int(uid)).pw_name}@", "stop", "allready-*")
+            manager = f"--machine={pwd.getpwuid(int(uid)).pw_name}@"
+            run("systemctl", "--user", manager, "stop", _JOB_UNITS, seconds=600)
     for account in accounts.survey({}).ours:
-        accounts.apply(accounts.Account(account.name, account.uid, locked=True))
-    run("systemctl", "disable", "--now", "--no-reload", "allready-network.service")
+        # The keys stay: the home may be the one that the member has on all other nodes.
+        accounts.apply(accounts.Account(account.name, account.uid, account.keys, locked=True))
+    run("systemctl", "disable", "--now", "--no-reload", owned.BOOT_UNIT)
     reconcile.bring_about(Policy())
     if (restored := hosts.restore(hosts.load())) != hosts.load():
         hosts.save(restored)
     _restore_nccl()
     for engine in ("docker", "podman"):
         run(engine, "rmi", containers.CURRENT_TAG)
-    lingering = [path for path in glob.glob("/var/lib/systemd/linger/*") if "allready" in read(path)]
-    # The record of accounts stays with the locked accounts: without it they would be strangers' on a return.
-    for path in {*lingering, *(path for pattern in OWN_FILES for path in glob.glob(pattern))} - {
-        _NCCL,
-        accounts.RECORD,
-    }:
-        os.unlink(path)
-    with contextlib.suppress(OSError):
-        os.rmdir(os.path.dirname(accounts.RECORD))
     bytecode.stop()
-    shutil.rmtree(environment.ROOT, ignore_errors=True)
+    remove_files()
+
+
+def remove_files(root: str = "") -> None:
+    """The record of accounts stays with the locked accounts: without it they would be strangers' on a return."""
+    lingering = [path for path in glob.glob(f"{root}/var/lib/systemd/linger/*") if "allready" in read(path)]
+    link = [root + environment.CURRENT] if os.path.islink(root + environment.CURRENT) else []
+    for path in (*lingering, *link, *(root + path for path in owned.FILES)):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+    for path in owned.DIRECTORIES:
+        shutil.rmtree(root + path, ignore_errors=True)
+    for path in owned.SHARED_DIRECTORIES:
+        with contextlib.suppress(OSError):
+            os.rmdir(root + path)
 
 
 def _restore_nccl() -> None:

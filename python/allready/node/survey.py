@@ -14,7 +14,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, rdma
+from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, owned, rdma
 from .accounts import Accounts
 from .files import File
 from .firewall import reconcile
@@ -94,16 +94,6 @@ class Survey:
     setup: Setup | None = None
     driver: installation.Installation | None = None
     """Read where there are GPUs, and either we provision or they do not work."""
-
-
-OWN_FILES = (
-    "/etc/allready/*",
-    "/etc/nccl.conf",
-    "/etc/*.d/*allready*",
-    "/etc/security/limits.d/*allready*",
-    "/etc/systemd/*/*allready*",
-    "/etc/systemd/system/*/*allready*",
-)
 
 
 def survey(
@@ -226,5 +216,4 @@ def _fqdn(hostname: str) -> str | None:
 
 
 def _own_files() -> dict[str, File]:
-    paths = [path for pattern in (*OWN_FILES, f"{environment.ROOT}/*.pyz") for path in glob.glob(pattern)]
-    return {path: file for path in paths if (file := files.inspect(path))}
+    return {path: file for path in (*owned.FILES, "/etc/nccl.conf") if (file := files.inspect(path))}

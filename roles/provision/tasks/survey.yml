@@ -4,7 +4,7 @@
 
 - name: Read the nodes outside the limit, which are peers all the same
   allready.cluster.survey:
-    purpose: provision
+    purpose: "{{ __allready_purpose }}"
     settings: "{{ __allready_scope.value.settings[item] }}"
   delegate_to: "{{ item }}"
   loop: "{{ __allready_scope.value.outside_limit[inventory_hostname] | default([]) }}"

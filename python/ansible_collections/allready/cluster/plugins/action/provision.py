@@ -39,3 +39,13 @@ class ActionModule(Step):
         if scope.concerns == ["members"]:
             outcome.data = accounts.as_json(cluster.shared.users, list(scope.settings), plan.uids)
         return outcome
+
+    def leaving(self, scope: Scope, surveys: PerNode[Survey], outside_limit: PerNode[Survey]) -> list[str]:
+        """The selected nodes that answered, less any whose machine the inventory also lists under another name."""
+        staying = {survey.machine for survey in outside_limit.values.values()}
+        return [node for node, survey in surveys.values.items() if survey.machine not in staying]
+
+    def left(self, scope: Scope, surveys: PerNode[Survey], leaving: list[str]) -> Outcome:
+        kept = [node for node in surveys.values if node not in leaving]
+        summary = [f"{node} is a second name of a machine that stays, so nothing was taken off it." for node in kept]
+        return Outcome(surveys.absences(scope.selected), summary=summary)

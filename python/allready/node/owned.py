@@ -1,0 +1,30 @@
+"""Every file that allready writes whole on a node. Only these are ever removed, and never by a pattern of names."""
+
+BOOT_UNIT = "allready-network.service"
+_WANTED_BY = (
+    "multi-user.target",
+    "nftables.service",
+    "netfilter-persistent.service",
+    "iptables.service",
+    "ip6tables.service",
+)
+FILES = (
+    "/etc/allready/cluster.json",
+    "/etc/allready/network.json",
+    "/etc/allready/nvlink-nics",
+    "/etc/allready/driver-unfinished",
+    "/etc/modprobe.d/allready-nouveau.conf",
+    "/etc/modules-load.d/allready.conf",
+    "/etc/security/limits.d/90-allready.conf",
+    "/etc/sysctl.d/60-allready.conf",
+    "/etc/systemd/logind.conf.d/90-allready.conf",
+    "/etc/systemd/system/nvidia-persistenced.service.d/90-allready.conf",
+    "/etc/systemd/system/user@.service.d/90-allready.conf",
+    f"/etc/systemd/system/{BOOT_UNIT}",
+    *(f"/etc/systemd/system/{unit}.wants/{BOOT_UNIT}" for unit in _WANTED_BY),
+    "/opt/allready/node.pyz",
+    "/opt/allready/env.new",
+)
+DIRECTORIES = ("/opt/allready/envs", "/opt/allready/wheels", "/opt/allready/images")
+# Others may keep things in these too.
+SHARED_DIRECTORIES = ("/etc/allready", "/opt/allready")
