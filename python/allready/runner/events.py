@@ -78,6 +78,9 @@ class Events:
             outcome.findings.insert(
                 0, Finding(cause, "error", [], evidence, f"{fix}The full log is {log_path}", obstacle)
             )
+        if outcome.ok and self.published is None:
+            evidence = "Ansible ended without telling the result, so it is not known whether all went well."
+            outcome.findings.append(Finding("task-failed", "error", [], evidence, f"The full log is {log_path}"))
         return outcome
 
     def _ended(self, word: str | None, node: str, task: str, data: dict[str, Any]) -> None:
