@@ -28,8 +28,8 @@ _SAID: tuple[tuple[str, Obstacle | None, str, str], ...] = (
         "waiting for privilege escalation",
         None,
         "it is up, but sudo gave no sign in time",
-        "Try `time sudo true` there. If it is slow, raise ansible_timeout. If it is sudo-rs, whose prompt older Ansible "
-        "does not know, set ansible_become_exe=sudo.ws. If a login script prints text, let it print only in a terminal.",
+        "Try `time sudo true` there. If it is slow, raise ansible_timeout. If it is sudo-rs, whose prompt older "
+        "Ansible does not know, set ansible_become_exe=sudo.ws. If a login script prints text, silence it.",
     ),
     (
         "sudo.*password|password.*sudo|password is required|interactive authentication is required",

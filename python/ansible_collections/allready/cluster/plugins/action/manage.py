@@ -8,6 +8,7 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, verdict
 from allready.model.findings import Outcome
+from allready.node.jobs import expiry, outputs
 from allready.node.jobs.records import JobPart, News
 from allready.node.system import NodeError
 from allready.plugins.remote import NodeStep
