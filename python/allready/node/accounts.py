@@ -6,17 +6,15 @@ import contextlib
 import grp
 import os
 import pwd
-import subprocess
 import tempfile
 from dataclasses import dataclass, field
 
-from . import blocks
+from . import homes
 from .system import NodeError, must, read, read_json, run, write, write_json
 
 RECORD = "/etc/allready/accounts.json"
-# Run as the member: root must not follow links that a member can plant in their own home.
-_READ_KEYS = "cat .ssh/authorized_keys 2>/dev/null || true"
-_WRITE_KEYS = "umask 077; mkdir -p .ssh && cat > .ssh/.allready && mv .ssh/.allready .ssh/authorized_keys"
+# Well clear of the numbers that useradd hands out.
+FIRST_UID = 20000
 
 
 @dataclass
@@ -36,6 +34,8 @@ class Accounts:
     users: dict[str, int] = field(default_factory=dict)
     groups: dict[str, int] = field(default_factory=dict)
     """These two hold everyone else's."""
+    free: list[int] | None = None
+    """Numbers that even a directory service has not given out. Looked for only when a member needs one."""
 
 
 def survey(asked: dict[str, int | None]) -> Accounts:
@@ -50,7 +50,32 @@ def survey(asked: dict[str, int | None]) -> Accounts:
     ours = [_inspect(name) for name, uid in record.items() if users.get(name) == uid]
     users = {name: uid for name, uid in users.items() if record.get(name) != uid}
     groups = {group.gr_name: group.gr_gid for group in grp.getgrall() if record.get(group.gr_name) != group.gr_gid}
-    return Accounts(ours, users, groups)
+    for name, uid in asked.items():
+        for look_up, key in ((grp.getgrnam, name), (grp.getgrgid, uid or 0)):
+            with contextlib.suppress(KeyError):
+                group = look_up(key)  # type: ignore[operator]
+                groups.update({} if record.get(group.gr_name) == group.gr_gid else {group.gr_name: group.gr_gid})
+    needed = [name for name, uid in asked.items() if not uid and name not in {account.name for account in ours}]
+    return Accounts(ours, users, groups, _free_numbers(len(asked) + 100) if needed else None)
+
+
+def _free_numbers(count: int) -> list[int]:
+    listed = {user.pw_uid for user in pwd.getpwall()} | {group.gr_gid for group in grp.getgrall()}
+    number, free = FIRST_UID, list[int]()
+    while len(free) < count and number < 60000:
+        if number not in listed and _is_given_out(number):
+            number += 1000 - number % 1000  # a directory hands out numbers around here, so keep clear
+            continue
+        free += [] if number in listed else [number]
+        number += 1
+    return free
+
+
+def _is_given_out(number: int) -> bool:
+    for look_up in (pwd.getpwuid, grp.getgrgid):
+        with contextlib.suppress(KeyError):
+            return bool(look_up(number))
+    return False
 
 
 def current(wanted: Account) -> Account | None:
@@ -67,7 +92,7 @@ def apply(wanted: Account) -> None:
         # Expiry is what stops a login by key; locking the password does not.
         must("usermod", "--expiredate", "1" if wanted.locked else "", name)
     if wanted.keys != present.keys:
-        _as_member(name, _WRITE_KEYS, blocks.join(blocks.split(_as_member(name, _READ_KEYS))[0], wanted.keys))
+        homes.set_keys(name, wanted.keys)
     if wanted.sudo != present.sudo:
         _set_sudo(name, wanted.sudo)
     if wanted.docker != present.docker:
@@ -84,26 +109,22 @@ def apply(wanted: Account) -> None:
 
 
 def _create(wanted: Account) -> None:
+    """The home comes first, so that where it cannot be made nothing else has been."""
+    name, number = wanted.name, str(wanted.uid)
+    home = homes.ensure(name, wanted.uid)
+    record = read_json(RECORD).get("accounts", {})
+    if any((group.gr_name, group.gr_gid) == (name, record.get(name)) for group in grp.getgrall()):
+        run("groupdel", name)  # left by an attempt that failed
     # Recorded first, so that a run that is cut short does not mistake its own work for somebody else's.
     os.makedirs(os.path.dirname(RECORD), exist_ok=True)
-    write_json(
-        RECORD, {"format": 1, "accounts": {**read_json(RECORD).get("accounts", {}), wanted.name: wanted.uid}}, 0o644
-    )
-    if wanted.name not in {group.gr_name for group in grp.getgrall()}:
-        must("groupadd", "--gid", str(wanted.uid), wanted.name)
-    number = str(wanted.uid)
-    options = [
-        "--create-home",
-        "--shell",
-        "/bin/bash",
-        "--password",
-        "*",
-        "--key",
-        "UMASK=077",
-        "--comment",
-        "allready member",
-    ]
-    must("useradd", "--uid", number, "--gid", number, *options, wanted.name)
+    write_json(RECORD, {"format": 1, "accounts": {**record, name: wanted.uid}}, 0o644)
+    must("groupadd", "--gid", number, name)
+    options = ["--no-create-home", "--home-dir", home, "--shell", "/bin/bash", "--comment", "allready member"]
+    try:
+        must("useradd", "--uid", number, "--gid", number, "--password", "*", *options, name)
+    except NodeError:
+        run("groupdel", name)
+        raise
 
 
 def _inspect(name: str) -> Account:
@@ -111,36 +132,12 @@ def _inspect(name: str) -> Account:
     return Account(
         name=name,
         uid=pwd.getpwnam(name).pw_uid,
-        keys=blocks.split(_as_member(name, _READ_KEYS, check=False))[1],
+        keys=homes.keys(name),
         sudo=os.path.exists(f"/etc/sudoers.d/allready-{name}"),
         docker=any(group.gr_name == "docker" and name in group.gr_mem for group in grp.getgrall()),
         locked=shadow[7:8] == ["1"],
         linger=os.path.exists(f"/var/lib/systemd/linger/{name}"),
     )
-
-
-def _as_member(name: str, script: str, stdin: str = "", check: bool = True) -> str:
-    user = pwd.getpwnam(name)
-    try:
-        return subprocess.run(
-            ["sh", "-c", f'cd "$HOME" && {{ {script}; }}'],
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            check=True,
-            timeout=20,
-            user=user.pw_uid,
-            group=user.pw_gid,
-            extra_groups=[],
-            env={"HOME": user.pw_dir, "PATH": os.defpath},
-        ).stdout
-    except subprocess.SubprocessError as error:
-        if check:
-            raise NodeError(
-                f"{name}'s authorized_keys cannot be written: {getattr(error, 'stderr', '') or error}"
-            ) from None
-        return ""
 
 
 def _set_sudo(name: str, allowed: bool) -> None:

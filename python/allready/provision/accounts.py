@@ -4,10 +4,7 @@ from allready.config.members import Member
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
-from allready.node.accounts import Account, Accounts
-
-# Well clear of the numbers that useradd hands out.
-_FIRST_UID = 20000
+from allready.node.accounts import FIRST_UID, Account, Accounts
 
 
 def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
@@ -23,7 +20,7 @@ def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
     clashes = []
     for member in cluster.shared.users:
         existing = [account.uid for own in nodes.values() for account in own.ours if account.name == member.name]
-        uid = member.uid or next(iter(existing), None) or next(n for n in range(_FIRST_UID, 60000) if n not in taken)
+        uid = member.uid or next(iter(existing), None) or _free_uid(member, taken, nodes)
         if not member.removed:
             clashes += [
                 _clash(node, member, problem) for node, own in nodes.items() if (problem := _problem(member, uid, own))
@@ -36,6 +33,13 @@ def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
     if clashes:
         raise Refusal(*merged(clashes))
     return {node: _changes(cluster.shared.users, uids, nodes[node]) for node in cluster.reached}, uids
+
+
+def _free_uid(member: Member, taken: set[int], nodes: dict[str, Accounts]) -> int:
+    free = set(range(FIRST_UID, 60000)).intersection(*(own.free for own in nodes.values() if own.free is not None))
+    if not free - taken:
+        raise Refusal(_clash("", member, "no number was found that is free on all nodes"))
+    return min(free - taken)
 
 
 def _changes(members: tuple[Member, ...], uids: dict[str, int], own: Accounts) -> list[Account]:
