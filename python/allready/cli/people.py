@@ -1,5 +1,7 @@
 """Commands for the lab's members."""
 
+import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -44,7 +46,13 @@ def add(
         member = members.Member(members.NAME(name), keys, members.UID(uid) if uid else None, sudo, docker)
     except ValueError as error:
         raise InputError(f"{name} cannot be added with {', '.join(key)}.", f"{error}.") from None
-    outcome = _declare(target, member, _declared(target))
+    declared = _declared(target)
+    earlier = members.parse({name: declared[name]})[0] if name in declared else member
+    if not earlier.removed and not set(keys) <= set(earlier.keys):  # a further key takes nothing away
+        member = replace(member, sudo=sudo or earlier.sudo, docker=docker or earlier.docker)
+    member = replace(member, keys=tuple(dict.fromkeys((*earlier.keys, *keys))), uid=member.uid or earlier.uid)
+    outcome = _declare(target, member, declared)
+    outcome.summary += [f"{name} now has {len(member.keys)} keys."] * (outcome.ok and len(member.keys) > 1)
     if outcome.ok:
         outcome.summary += (
             [f"Note: the docker group amounts to root on every node, and {name} is in it."] if docker else []
@@ -55,7 +63,11 @@ def add(
 
 @app.command(epilog="Example: allready user remove kim")
 @on_cluster
-def remove(target: Target, name: str) -> Outcome:
+def remove(
+    target: Target,
+    name: str,
+    key: Annotated[str | None, option("FILE|COMMENT", "Take only this key away, and keep the account.")] = None,
+) -> Outcome:
     """Lock a member's account and end their sessions. Their files stay."""
     from allready.config.members import Member
 
@@ -64,6 +76,10 @@ def remove(target: Target, name: str) -> Outcome:
         raise InputError(
             f"{name} is not a declared member.", "allready leaves other accounts alone. See: allready user list"
         )
+    if key:
+        outcome = _declare(target, _without_key(name, declared[name], key), declared)
+        outcome.summary += [f"That key no longer lets {name} in. Open sessions go on."] if outcome.ok else []
+        return outcome
     outcome = _declare(target, Member(name, uid=declared[name].get("uid"), removed=True), declared)
     outcome.summary += [f"{name} can no longer log in. Their files are kept."] if outcome.ok else []
     return outcome
@@ -76,6 +92,21 @@ def list_(target: Target) -> Outcome:
     outcome = target.play("user_list").outcome
     outcome.summary = outcome.summary or (["No members are declared."] if outcome.ok else [])
     return outcome
+
+
+def _without_key(name: str, declaration: dict[str, Any], given: str) -> "Member":
+    from allready.config import members
+    from allready.onboarding import user_text
+
+    (member,) = members.parse({name: declaration})
+    words = user_text.read(given).split() if os.path.isfile(given) else []
+    kept = tuple(key for key in member.keys if key.split()[1] not in words and key.split(maxsplit=2)[2:] != [given])
+    if kept == member.keys:
+        comments = ", ".join(" ".join(key.split()[2:]) or "(none)" for key in member.keys)
+        raise InputError(f"{name} has no key {given}.", f"Give its .pub file, or its comment: {comments}")
+    if not kept:
+        raise InputError(f"That is {name}'s last key.", "Add another first, or lock the account by leaving out --key.")
+    return replace(member, keys=kept)
 
 
 def _declared(target: Target) -> dict[str, Any]:
