@@ -15,7 +15,7 @@ import shlex
 import shutil
 from dataclasses import dataclass, field
 
-from . import system
+from . import local, system
 from .system import NodeError
 
 CURRENT_TAG = "localhost/allready:current"
@@ -118,13 +118,13 @@ def ensure_image(container: Container) -> None:
         archive = f"{IMAGES}/podman-{system.read_json(f'{IMAGES}/podman.json').get('layers')}.tar"
         size = os.path.getsize(archive)
         system.require_room("your copy of the image", (store("podman"), 2 * size), ("/var/tmp", size))
-        system.must("podman", "load", "--quiet", "--input", archive, seconds=1800)
+        system.must(*client("podman", "load", "--quiet", "--input", archive), seconds=1800)
     copied = f"/run/user/{os.getuid()}/allready-image-{container.image[-16:]}"
-    if os.getuid() and not os.path.exists(copied):
+    if os.getuid() and _has_subordinate_ids() and not os.path.exists(copied):
         # For the first container that keeps the user's id, Podman copies the whole image to change its owner.
         options = ["--userns=keep-id", "--network=none", "--cgroups=disabled", "--entrypoint="]
-        created = system.must("podman", "create", *options, container.image, "true", seconds=1800)
-        system.run("podman", "rm", created.strip())
+        created = system.must(*client("podman", "create", *options, container.image, "true"), seconds=1800)
+        system.run(*client("podman", "rm", created.strip()))
         with contextlib.suppress(OSError):
             system.write(copied, b"", 0o600)
 
@@ -132,7 +132,7 @@ def ensure_image(container: Container) -> None:
 def command(container: Container, directory: str, inside: list[str], workdir: str | None = None) -> list[str]:
     user = pwd.getpwuid(os.getuid())
     options = ["--rm", "--init", "--network=host", "--uts=host", "--entrypoint=", f"--label={_label(directory)}"]
-    options += [f"--user={user.pw_uid}:{user.pw_gid}", f"--env=USER={user.pw_name}", f"--env=HOME={directory}"]
+    options += [*_as_the_user(container.engine, user), f"--env=USER={user.pw_name}", f"--env=HOME={directory}"]
     options += [f"--workdir={workdir or directory}", f"--shm-size={shutil.disk_usage('/dev/shm').total}"]
     options += ["--security-opt=no-new-privileges", "--volume=/etc/hosts:/etc/hosts:ro", *container.gpu_options]
     options += [f"--volume={path}:{path}" for path in (directory, *container.mounts)]
@@ -143,8 +143,32 @@ def command(container: Container, directory: str, inside: list[str], workdir: st
     if container.engine == "podman":
         # The job's unit is the cgroup, and relabelling the user's directories would be a change to them.
         options += ["--cgroups=disabled", "--security-opt=label=disable", "--log-driver=none"]
-        options += ["--userns=keep-id"] if user.pw_uid else []
     return client(container.engine, "run", *options, container.image, *inside)
+
+
+def _as_the_user(engine: str, user: pwd.struct_passwd) -> list[str]:
+    """With their other groups, which often guard the data."""
+    own = f"--user={user.pw_uid}:{user.pw_gid}"
+    if engine == "docker" or not user.pw_uid:
+        return [own, *(f"--group-add={gid}" for gid in os.getgrouplist(user.pw_name, user.pw_gid))]
+    # With no further ids to map, the user is root inside, and still themselves outside.
+    return [*([own, "--userns=keep-id"] if _has_subordinate_ids() else ["--user=0:0"]), "--group-add=keep-groups"]
+
+
+def _has_subordinate_ids() -> bool:
+    """Accounts from a directory service seldom have any."""
+    own = (pwd.getpwuid(os.getuid()).pw_name, str(os.getuid()))
+    listed = any(line.partition(":")[0] in own for line in system.read("/etc/subuid").splitlines())
+    return listed or system.run("getsubids", own[0]).status == 0
+
+
+def _rootless_podman_options() -> list[str]:
+    if os.path.exists(os.path.expanduser("~/.config/containers/storage.conf")):
+        return []  # the user has made arrangements
+    # Its store needs extended attributes and changes of owner, which NFS does not give.
+    options = [f"--root={local.directory('podman')}"] if local.home_is_shared() else []
+    single = ["--storage-driver=overlay", "--storage-opt=overlay.ignore_chown_errors=true"]
+    return options + ([] if _has_subordinate_ids() else single)
 
 
 def run(container: Container, directory: str, inside: list[str]) -> None:
@@ -166,7 +190,7 @@ def remove(engine: str, directory: str) -> None:
 
 
 def client(engine: str, *arguments: str) -> list[str]:
-    words = [engine, *arguments]
+    words = [engine, *(_rootless_podman_options() if engine == "podman" and os.getuid() else []), *arguments]
     # A group reaches only new logins, and the user's systemd is an old one.
     member = engine == "docker" and os.getuid() and pwd.getpwuid(os.getuid()).pw_name in _docker_users()
     if member and grp.getgrnam("docker").gr_gid not in os.getgroups():

@@ -27,4 +27,4 @@ FILES = (
 )
 DIRECTORIES = ("/opt/allready/envs", "/opt/allready/wheels", "/opt/allready/images")
 # Others may keep things in these too.
-SHARED_DIRECTORIES = ("/etc/allready", "/opt/allready")
+SHARED_DIRECTORIES = ("/etc/allready", "/opt/allready", "/var/lib/allready")

@@ -14,7 +14,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, owned, rdma
+from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, local, owned, rdma
 from .accounts import Accounts
 from .files import File
 from .firewall import reconcile
@@ -57,6 +57,7 @@ class Setup:
     """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
     firewall: Policy | None = None
     """The stored policy, if the rules in force still match it."""
+    has_local_root: bool = True
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
@@ -144,6 +145,7 @@ def survey(
             programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
             ssh_ports=reconcile.ssh_ports(),
             firewall=boot.policy_in_force(),
+            has_local_root=os.path.isdir(local.ROOT),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
             accounts=accounts.survey(members) if members else Accounts(),

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import tempfile
 import time
 from dataclasses import asdict
 
-from .. import containers
+from .. import containers, local
 from ..protocol import load
 from ..system import NodeError, entries, read, read_json, write_json
 from . import expiry, records, store, supervisor, units
@@ -16,13 +17,20 @@ from .records import Job, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
+_CACHES = {
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TORCH_EXTENSIONS_DIR": "extensions",
+    "CUDA_CACHE_PATH": "cuda",
+}
 
 
 def start(job: Job, project: str | None, keep_days: int) -> tuple[bool, list[str]]:
     """`project` is a tar file on this node. Tells whether systemd keeps the job, and which old ones were deleted."""
     deleted = expiry.prune(job.node, keep_days if job.kind == "script" else None)
-    directory = records.directory(job.id, job.node)
-    os.makedirs(directory, mode=0o700)
+    directory = _make_directory(job)
+    if local.home_is_shared():
+        _keep_caches_local(job)
     write_json(f"{directory}/job.json", asdict(job))
     workers = [] if job.kind == "script" else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs")]
     units.unpack(directory, "jobs/rank.py", *workers)
@@ -42,6 +50,28 @@ def start(job: Job, project: str | None, keep_days: int) -> tuple[bool, list[str
             raise NodeError(f"The job's supervisor did not start. {read(f'{directory}/supervise.log')[-500:]}")
         time.sleep(0.02)
     return kept, deleted
+
+
+def _make_directory(job: Job) -> str:
+    directory = records.directory(job.id, job.node)
+    os.makedirs(os.path.dirname(directory), exist_ok=True)
+    if not (job.container and job.container.engine == "docker" and local.is_shared(directory)):
+        os.mkdir(directory, 0o700)
+        return directory
+    # Docker's daemon is root, which a file server does not let into a home.
+    real = tempfile.mkdtemp(dir=local.directory("jobs"), prefix=f"{job.id}-")
+    os.symlink(real, directory)
+    return real
+
+
+def _keep_caches_local(job: Job) -> None:
+    """Ranks on several nodes that compile into one cache read each other's half-written files."""
+    cache = local.directory("cache", lasting=False)
+    for name, place in _CACHES.items():
+        if name not in os.environ or job.container:
+            job.env.setdefault(name, f"{cache}/{place}")
+    if job.container:
+        job.container.mounts.append(cache)
 
 
 def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float) -> News:

@@ -35,7 +35,11 @@ def prune(node: str, keep_days: int | None) -> list[str]:
             if days and _idle_since(directory, days) and not store.running(directory):
                 shutil.rmtree(directory)
                 deleted += [identity] if users else []
-                os.rmdir(os.path.dirname(directory))
+                parent = f"{records.jobs_root()}/{identity}"
+                for link in (f"{parent}/{name}" for name in entries(parent)):
+                    if os.path.islink(link) and os.readlink(link) == directory:
+                        os.unlink(link)
+                os.rmdir(parent)
     return deleted
 
 

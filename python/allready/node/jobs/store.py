@@ -17,10 +17,9 @@ from .records import JobPart
 def locate(job: str, node: str) -> str:
     """This machine's part of a job, by whatever name the controller that launched it knew the machine."""
     named = records.directory(job, node)
-    if _is_this_machines(named):
-        return named
     parts = [f"{os.path.dirname(named)}/{name}" for name in entries(os.path.dirname(named))]
-    return next(filter(_is_this_machines, parts), named)
+    found = next(filter(_is_this_machines, [named, *parts]), named)
+    return os.readlink(found) if os.path.islink(found) else found
 
 
 def machine() -> str:
