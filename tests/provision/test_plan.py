@@ -6,6 +6,7 @@ import pytest
 
 from allready.config.scope import CONCERNS
 from allready.model.errors import Refusal
+from allready.node import containers
 from allready.node.containers import Engine
 from allready.node.environment import Environment
 from allready.node.gpu.installation import Installation, Kernel
@@ -343,3 +344,12 @@ def test_gpu_nodes_get_what_triton_compiles_with():
     )
     offline = planned(*nodes, supply=[], toolkit=False)
     assert ("build-tools-missing", ["n1"]) in [(finding.cause, finding.nodes) for finding in offline.findings]
+
+
+def test_docker_from_snap_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "snap").touch(0o755)
+    (tmp_path / "docker").symlink_to("snap")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    made = planned(survey("n1", engine=containers.inspect("docker", None, "admin")), runtime="docker")
+    assert (made.image, made.findings[0].cause) == (None, "environment-missing")
+    assert "snap remove docker" in made.findings[0].fix

@@ -54,11 +54,14 @@ class Engine:
     toolkit: bool = False
     nvidia_runtime: bool = False
     user_allowed: bool = True
+    confined: bool = False
 
 
 def inspect(engine: str, reference: str | None, user: str) -> Engine:
     if not system.which(engine):
         return Engine(user_allowed=engine != "docker" or user == "root")
+    if os.path.realpath(system.which(engine) or "").endswith("/snap"):
+        return Engine("snap", "it comes from snap, whose confinement hides a job's files and the GPUs", confined=True)
     found = Engine(version=system.run(engine, "--version").out.strip(), toolkit=bool(system.which("nvidia-ctk")))
     found.user_allowed = engine != "docker" or user == "root" or user in _docker_users()
     descriptions = glob.glob("/etc/cdi/nvidia*") + glob.glob("/var/run/cdi/nvidia*")

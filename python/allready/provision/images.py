@@ -59,6 +59,11 @@ def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
     name, engine = node.settings.runtime, node.survey.engine or Engine()
     available = {package.name: package.version for package in node.available}
     order, findings, version = Order(), [], engine.version
+    if engine.confined:
+        fix = f"There: sudo snap remove {name}, which deletes its containers. Then provision again."
+        return None, [
+            Finding("environment-missing", "error", [node.name], f"{name} cannot be used: {engine.error}.", fix)
+        ]
     if not version:
         names, helpers = _PACKAGES[name]
         if not (offered := [package for package in names if package in available]):

@@ -106,12 +106,13 @@ def add_containers(plan: Plan, cluster: Cluster, nodes: dict[str, GpuNode], reci
     first, able = cluster.first, []
     arch = cluster.surveys[first].system.arch
     for name, own in plan.nodes.items():
+        engine = cluster.surveys[name].engine or Engine()
         own.engine, findings = images.engine_steps(nodes[name])
         if cluster.surveys[name].system.arch != arch:
             evidence = f"The cluster has one image, made for the {arch} processor of {first}. It cannot run there."
             fix = "Use allready_runtime=native, or an inventory for each kind of processor."
             findings.append(Finding("unsupported-hardware", "error", [name], evidence, fix))
-        elif own.engine or (cluster.surveys[name].engine or Engine()).version:
+        elif own.engine or (engine.version and not engine.confined):
             able.append(name)
         plan.note("containers", findings)
     plan.image = images.distribution(cluster, recipe, able)
