@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from allready.config.scope import CONCERNS
+from allready.model import state as states
 from allready.model.errors import Refusal
 from allready.node import containers
 from allready.node.containers import Engine
@@ -353,3 +354,28 @@ def test_docker_from_snap_is_refused(tmp_path, monkeypatch):
     made = planned(survey("n1", engine=containers.inspect("docker", None, "admin")), runtime="docker")
     assert (made.image, made.findings[0].cause) == (None, "environment-missing")
     assert "snap remove docker" in made.findings[0].fix
+
+
+def remembered(names, torch, generation, released):
+    state = states.read({"": planned(*map(survey, names), torch=torch).state})[""]
+    return replace(state, generation=generation, identity="" if released else state.identity).as_text()
+
+
+@pytest.mark.parametrize("released", [True, False])
+def test_a_machine_from_another_cluster_moves_nobody(released):
+    ours, theirs = remembered(["n1", "n2"], "2.13.0", 1, released), remembered(["n3", "n9"], "2.12.0", 7, released)
+    made = planned(survey("n3", state=theirs), survey("n1", state=ours), survey("n2", state=ours))
+    assert {own.environment.pins[0] for own in made.nodes.values()} == {"torch==2.13.0+cpu"}
+    assert [(f.cause, f.severity, f.nodes) for f in made.findings] == [("version-skew", "warning", ["n3"])]
+    assert states.read({"": made.state})[""].identity
+    assert (
+        planned(survey("n1", state=made.state), survey("n2", state=ours), survey("n3", state=made.state)).findings == []
+    )
+
+
+def test_joining_two_whole_clusters_asks_which_torch():
+    ours, theirs = remembered(["n1", "n2"], "2.13.0", 1, False), remembered(["n3"], "2.12.0", 7, False)
+    nodes = [survey("n1", state=ours), survey("n2", state=ours), survey("n3", state=theirs)]
+    with pytest.raises(Refusal, match="These were two clusters"):
+        planned(*nodes)
+    assert planned(*nodes, torch="2.12.0").nodes["n1"].environment.pins == ["torch==2.12.0+cpu"]

@@ -8,6 +8,7 @@ from allready.config.settings import Settings
 from allready.model import state
 from allready.model.findings import Finding
 from allready.model.lock import Lock
+from allready.model.state import Memory, State
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
 from allready.node.survey import Survey
@@ -37,8 +38,21 @@ class Cluster:
         return next(node for node in self.settings if node in self.surveys)
 
     @cached_property
-    def state(self) -> state.State:
-        return state.newest({node: survey.state for node, survey in self.surveys.items()})
+    def memories(self) -> list[Memory]:
+        """This cluster's first, then those that nodes have brought along from others."""
+        found = state.memories({node: survey.state for node, survey in self.surveys.items()})
+        return sorted(found, key=self.fit, reverse=True)
+
+    def fit(self, memory: Memory) -> tuple[bool, int]:
+        """Whether all its peers are in the inventory, and how many are."""
+        held = {a.partition("/")[0] for s in self.surveys.values() for nic in s.interfaces for a in nic.addresses}
+        absent = self.settings.keys() - self.surveys.keys()
+        here = [p.address in held or name in absent or name in memory.holders for name, p in memory.state.peers.items()]
+        return all(here), sum(here)
+
+    @property
+    def state(self) -> State:
+        return self.memories[0].state if self.memories else State()
 
     def earlier_locks(self, torch: str, variant: str) -> dict[str, Lock]:
         """The wheels that the cluster has pinned for this build and the packages now asked for."""

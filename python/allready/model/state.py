@@ -1,4 +1,4 @@
-"""/etc/allready/cluster.json: what every node remembers of the cluster. The highest generation wins."""
+"""/etc/allready/cluster.json: what every node remembers of its cluster. Within one, the highest generation wins."""
 
 import hashlib
 import json
@@ -35,9 +35,19 @@ class State:
     generation: int = 0
     peers: dict[str, Peer] = field(default_factory=dict)
     stack: Stack | None = None
+    identity: str = ""
+    """Empty in a file from before clusters had one."""
 
-    def followed_by(self, peers: dict[str, Peer], stack: Stack | None) -> "State":
-        same = replace(self, peers=peers, stack=stack)
+    def is_kin(self, other: "State") -> bool:
+        """Whether both are of one cluster. Where one has no identity, their peers tell."""
+        if self.identity and other.identity:
+            return self.identity == other.identity
+        own, theirs = ({(p.address, *p.names[:1]) for p in state.peers.values()} for state in (self, other))
+        return len(own & theirs) >= min(2, len(own), len(theirs))
+
+    def followed_by(self, peers: dict[str, Peer], stack: Stack | None, machines: list[str]) -> "State":
+        """A cluster without an identity gets one from its `machines`."""
+        same = replace(self, peers=peers, stack=stack, identity=self.identity or _checksum(sorted(machines)))
         return same if same == self else replace(same, generation=self.generation + 1)
 
     def as_text(self) -> str:
@@ -45,9 +55,28 @@ class State:
         return json.dumps({**body, "checksum": _checksum(body)}, indent=1, sort_keys=True) + "\n"
 
 
-def newest(texts: Mapping[str, str]) -> State:
-    """From each node's copy. One that is damaged or edited by hand does not count."""
-    states = [State()]
+@dataclass(frozen=True)
+class Memory:
+    """What the nodes of one cluster remember."""
+
+    state: State
+    holders: list[str]
+
+
+def memories(texts: Mapping[str, str]) -> list[Memory]:
+    """One for each cluster that the nodes have been in."""
+    found: list[Memory] = []
+    for node, state in sorted(read(texts).items(), key=lambda item: -item[1].generation):
+        if kin := next((memory for memory in found if memory.state.is_kin(state)), None):
+            kin.holders.append(node)
+        else:
+            found.append(Memory(state, [node]))
+    return found
+
+
+def read(texts: Mapping[str, str]) -> dict[str, State]:
+    """Each node's copy. One that is damaged or edited by hand does not count."""
+    states = {}
     for node, text in texts.items():
         try:
             body = dict(json.loads(text))
@@ -56,10 +85,10 @@ def newest(texts: Mapping[str, str]) -> State:
             if body["format"] > FORMAT:
                 evidence = f"Its cluster.json has format {body['format']}, from a newer allready."
                 raise Refusal(Finding("version-skew", "error", [node], evidence, "Update allready on this controller."))
-            states.append(typed(body, State))
+            states[node] = typed(body, State)
         except (ValueError, TypeError, KeyError, msgspec.ValidationError):
             continue
-    return max(states, key=lambda state: state.generation)
+    return states
 
 
 def _checksum(body: object) -> str:

@@ -37,7 +37,9 @@ def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collectio
         if ("torch_environment" if native else "containers") in concerns:
             stack = _add_torch(made, cluster, nodes, chosen, own_image, cache)
     if networked or stack is not cluster.state.stack:
-        made.state = cluster.state.followed_by(peers, stack).as_text()
+        made.state = cluster.state.followed_by(
+            peers, stack, [own.machine_id + own.hostname for own in cluster.surveys.values()]
+        ).as_text()
     return made
 
 

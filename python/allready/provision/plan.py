@@ -12,7 +12,7 @@ from allready.network import fabric, nccl, peers
 from allready.node.containers import Engine
 from allready.node.images import Recipe
 from allready.node.packages.model import Order, Repositories
-from allready.provision import accounts, build_tools, driver_steps, images, node_steps
+from allready.provision import accounts, build_tools, driver_steps, images, newcomers, node_steps
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import ImageStep
@@ -48,7 +48,7 @@ def begin(cluster: Cluster, nodes: dict[str, GpuNode], concerns: Collection[Conc
     if not cluster.reached:
         raise Refusal(*cluster.down)
     plan, peer_list = Plan(), cluster.state.peers
-    plan.note(None, cluster.down)
+    plan.note(None, cluster.down + newcomers.findings(cluster))
     for node in (nodes[name] for name in cluster.reached):
         plan.nodes[node.name] = NodePlan(
             node.repositories, not (node.survey.gpus.devices and node.setup.containers_running)

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from allready.bench.history import Record
+from allready.model import state as states
 from allready.model.cluster import Cluster
 from allready.model.findings import Outcome
 from allready.node import hosts
@@ -54,7 +55,7 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
     entries = [hosts.HostLine(peer.address, peer.names) for _, peer in sorted(state.peers.items()) if peer.names]
     own_torch = settings.runtime == "native" and settings.installs_torch
     drifted = {
-        "behind the others": survey.state != state.as_text().strip(),
+        "behind the others": states.read({node: survey.state}).get(node) != state,
         "peers differ from the inventory": set(state.peers) != set(cluster.settings),
         "/etc/hosts edited": settings.hosts and hosts.render(survey.hosts_text, entries) != survey.hosts_text,
         "environment edited": own_torch and survey.environment.id is None,
