@@ -65,12 +65,12 @@ def test_sizes(given, size):
 
 
 def test_the_highest_intact_generation_wins():
-    first = state.State().followed_by({"a": state.Peer("10.0.0.1", ["a"])}, None)
-    second = first.followed_by({"a": state.Peer("10.0.0.2", ["a"])}, None)
+    first = state.State().followed_by({"a": state.Peer("10.0.0.1", ["a"])}, None, ["m"])
+    second = first.followed_by({"a": state.Peer("10.0.0.2", ["a"])}, None, ["m"])
     edited = second.as_text().replace('"generation": 2', '"generation": 9').replace("0.0.2", "0.0.9")
     texts = {"a": first.as_text(), "b": second.as_text(), "c": edited, "d": "{", "e": "", "f": "[1]"}
-    assert state.newest(texts) == second
-    assert second.followed_by(second.peers, None).generation == 2
+    assert state.memories(texts)[0].state == second
+    assert second.followed_by(second.peers, None, ["m"]).generation == 2
 
 
 def test_state_from_a_newer_allready_is_not_overwritten(monkeypatch):
@@ -78,7 +78,7 @@ def test_state_from_a_newer_allready_is_not_overwritten(monkeypatch):
     text = state.State().as_text()
     monkeypatch.undo()
     with pytest.raises(Refusal, match="newer allready"):
-        state.newest({"a": text})
+        state.memories({"a": text})
 
 
 def test_the_cli_and_ansible_cfg_agree():

@@ -49,12 +49,13 @@ def survey(asked: dict[str, int | None]) -> Accounts:
             users[pwd.getpwuid(uid or 0).pw_name] = uid or 0
     ours = [_inspect(name) for name, uid in record.items() if users.get(name) == uid]
     users = {name: uid for name, uid in users.items() if record.get(name) != uid}
-    groups = {group.gr_name: group.gr_gid for group in grp.getgrall() if record.get(group.gr_name) != group.gr_gid}
+    known = grp.getgrall()
     for name, uid in asked.items():
-        for look_up, key in ((grp.getgrnam, name), (grp.getgrgid, uid or 0)):
-            with contextlib.suppress(KeyError):
-                group = look_up(key)  # type: ignore[operator]
-                groups.update({} if record.get(group.gr_name) == group.gr_gid else {group.gr_name: group.gr_gid})
+        with contextlib.suppress(KeyError):
+            known.append(grp.getgrnam(name))
+        with contextlib.suppress(KeyError):
+            known.append(grp.getgrgid(uid or 0))
+    groups = {group.gr_name: group.gr_gid for group in known if record.get(group.gr_name) != group.gr_gid}
     needed = [name for name, uid in asked.items() if not uid and name not in {account.name for account in ours}]
     return Accounts(ours, users, groups, _free_numbers(len(asked) + 100) if needed else None)
 
