@@ -92,7 +92,7 @@ def test_a_tag_chooses_a_part_and_a_playbook_can_be_imported(installed, stock):
 
 def test_ansible_doc_lists_the_settings(installed):
     assert "allready_firewall" in installed("ansible-doc", "-t", "role", "allready.cluster.provision").succeeded().out
-    assert "/etc/hosts" in installed("ansible-doc", "allready.cluster.hosts").succeeded().out
+    assert "switched off" in installed("ansible-doc", "allready.cluster.hosts").succeeded().out
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import pytest
 from allready.model.errors import Refusal
 from allready.model.state import Peer, State
 from allready.network import fabric, peers, ports
+from allready.node.survey import Setup
 from tests.made_up import cluster, nic, survey
 
 DOCKER = nic("docker0", "172.17.0.1/16", kind="bridge")
@@ -92,3 +93,17 @@ def test_ssh_is_never_among_the_guarded_ports():
 def test_a_rendezvous_port_is_free_along_with_its_neighbour():
     busy = set(range(29400, 29600)) - {29400, 29401, 29410, 29420, 29421}
     assert ports.free_pairs(busy, 4, random.Random(0)) == [29420]
+
+
+@pytest.mark.parametrize("source", ["file", "dns"])
+def test_names_stay_where_the_site_has_them(source):
+    def machine(n):
+        nics = nic("eno1", f"192.0.2.{n}/24", speed=1000), nic("ens1", f"10.0.0.{n}/24", speed=100000)
+        text = "192.0.2.1 n1\n192.0.2.2 n2\n" * (source == "file")
+        return survey(f"n{n}", *nics, hosts_text=text, setup=Setup({}, in_dns=[f"192.0.2.{n}"] * (source == "dns")))
+
+    seen = cluster(machine(1), machine(2))
+    listed = peers.peer_list(seen, fabric.choose(seen)[0])
+    assert listed["n2"].address == "10.0.0.2"
+    expected = [("192.0.2.1", ["n1"]), ("192.0.2.2", ["n2"])][: 2 if source == "file" else 1]
+    assert [(line.address, line.names) for line in peers.host_lines(listed, "n1")] == expected

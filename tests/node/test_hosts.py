@@ -46,3 +46,8 @@ def test_a_lost_end_marker_costs_nobody_their_lines():
 
 def test_the_full_name_is_found_after_its_line_was_disabled():
     assert hosts.full_name(hosts.render("127.0.1.1 n2.campus.edu n2\n", ENTRIES), "n2") == "n2.campus.edu"
+
+
+def test_a_management_name_is_not_the_full_name():
+    assert hosts.full_name("10.2.0.1 gpu1.ipmi\n127.0.1.1 gpu1\n", "gpu1") is None
+    assert hosts.full_name("10.2.0.1 gpu1.ipmi\n10.0.0.1 gpu1.lab.edu gpu1\n", "gpu1") == "gpu1.lab.edu"

@@ -33,7 +33,11 @@ def names(seen: Evidence) -> list[Finding]:
                 "see that it is the host."
             )
             found.append(Finding("hostname-loopback", "warning", [node], evidence, fix))
-        elif mine and links[node].address not in mine and set(mine) & _addresses(cluster, node):
+        elif (
+            mine
+            and not {links[node].address, _named_address(cluster, node)} & set(mine)
+            and set(mine) & _addresses(cluster, node)
+        ):
             evidence = (
                 f"{hostname} resolves to {mine[0]} there, so torchrun does not take {links[node].address} for itself."
             )
@@ -108,6 +112,10 @@ def _families(cluster: Cluster, observed: dict[str, Observed], fix: str) -> list
     odd = [node for node in family if family[node] != counts[0][0] or counts[0][1] == counts[1][1]]
     evidence = "Some nodes' own names resolve to IPv4 first and others' to IPv6, and Gloo cannot mix the two."
     return [Finding("address-family", "warning", odd, evidence, fix)]
+
+
+def _named_address(cluster: Cluster, node: str) -> str | None:
+    return cluster.state.peers[node].named_address if node in cluster.state.peers else None
 
 
 def _addresses(cluster: Cluster, node: str) -> set[str]:

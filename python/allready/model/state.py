@@ -19,6 +19,12 @@ FORMAT = 1
 class Peer:
     address: str
     names: list[str]
+    named_address: str | None = None
+    """Where the site's own DNS or hosts files put its names, if on another of its addresses."""
+    in_dns: bool = False
+    """DNS has its host name right, and will follow a change of address, so we leave that name alone."""
+    others: list[str] = field(default_factory=list)
+    """Its further addresses, kept only while a node denies strangers."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.node.interfaces import Interface, Route
+from allready.node.survey import Survey
 
 Address = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 _HOST_ONLY = re.compile(r"lo$|docker|br-[0-9a-f]{12}|virbr|podman|cni|flannel|cali|lx[cd]br|incusbr|vboxnet|vmnet")
@@ -63,6 +64,13 @@ def route_to(routes: list[Route], address: str) -> str | None:
     matching = [(ipaddress.ip_network(route.destination), route) for route in routes]
     ranked = [(net.prefixlen, -route.metric, route.interface) for net, route in matching if target in net]
     return max(ranked)[2] if ranked else None
+
+
+def outward_addresses(survey: Survey) -> list[str]:
+    """Those by which another machine could know this one."""
+    nics = [nic for nic in survey.interfaces if not (nic.dead_end or _HOST_ONLY.match(nic.name))]
+    held = [ipaddress.ip_interface(address).ip for nic in nics for address in nic.addresses]
+    return sorted(str(address) for address in held if not (address.is_loopback or address.is_link_local))
 
 
 def misleads_nccl(nic: Interface) -> bool:

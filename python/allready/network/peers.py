@@ -6,7 +6,10 @@ import re
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.model.state import Peer
+from allready.network import fabric
 from allready.network.fabric import Link
+from allready.node import hosts
+from allready.node.hosts import HostLine
 
 _HOST_NAME = re.compile(r"(?!localhost\b)[a-z0-9_][a-z0-9_.-]{0,252}", re.IGNORECASE)
 
@@ -16,7 +19,7 @@ def peer_list(cluster: Cluster, links: dict[str, Link]) -> dict[str, Peer]:
     for node in cluster.settings:
         earlier = cluster.state.peers.get(node)
         if node in links:
-            peers[node] = Peer(links[node].address, names_of(cluster, node))
+            peers[node] = _peer(cluster, node, links[node].address)
         elif earlier:
             peers[node] = earlier
     # What a living node holds now outranks what an absent one held once.
@@ -28,12 +31,39 @@ def names_of(cluster: Cluster, node: str) -> list[str]:
     """The full name comes first, so that `hostname -f` stays as it was."""
     survey = cluster.surveys[node]
     earlier = cluster.state.peers.get(node, Peer("", [])).names
-    fqdn = survey.fqdn or next((name for name in earlier if name.startswith(f"{survey.hostname}.")), None)
+    apart = {name for line in hosts.own_lines(survey.hosts_text) if survey.hostname not in line for name in line}
+    fqdn = survey.fqdn or next((n for n in earlier if n.startswith(f"{survey.hostname}.") and n not in apart), None)
     names: dict[str, str] = {}
     for name in (fqdn, survey.hostname, survey.hostname.partition(".")[0], node):
         if name and _HOST_NAME.fullmatch(name) and not _is_address(name):
             names.setdefault(name.lower(), name)
     return list(names.values())
+
+
+def host_lines(peers: dict[str, Peer], node: str) -> list[HostLine]:
+    """For `node`'s hosts file. In name order: every controller writes the same, whatever its inventory's order."""
+    lines = []
+    for name, peer in sorted(peers.items()):
+        # A node keeps its own name, which would otherwise be left at 127.0.1.1.
+        known = peer.names[:1] + [n.partition(".")[0] for n in peer.names[:1]] if peer.in_dns and name != node else []
+        if names := [own for own in peer.names if own not in known]:
+            lines.append(HostLine(peer.named_address or peer.address, names))
+    return lines
+
+
+def _peer(cluster: Cluster, node: str, address: str) -> Peer:
+    survey, earlier = cluster.surveys[node], cluster.state.peers.get(node, Peer("", []))
+    names, held = names_of(cluster, node), fabric.outward_addresses(survey)
+    answer = survey.setup.in_dns if survey.setup else None
+    by_dns = [earlier.named_address or earlier.address] * earlier.in_dns if answer is None else answer
+    lines = [line for own in cluster.surveys.values() for line in hosts.own_lines(own.hosts_text)]
+    by_file = [line[0] for line in lines if set(names[:2]) & set(line[1:])]
+    # NFS exports and Kerberos go by these names, so they stay where the site has them.
+    given = [own for own in (*by_file, *by_dns) if own in held]
+    named = None if address in given else min(given, key=lambda own: ":" in own, default=None)
+    denying = any(settings.firewall == "deny" for settings in cluster.settings.values())
+    others = [own for own in held if own not in (address, named) and denying]
+    return Peer(address, names, named, (named or address) in by_dns, others)
 
 
 def clashes(peers: dict[str, Peer]) -> list[Finding]:

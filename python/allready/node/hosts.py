@@ -52,13 +52,17 @@ def restore(text: str) -> str:
 
 
 def full_name(text: str, hostname: str) -> str | None:
-    """The dotted name that the file's own lines give this host."""
-    for line in blocks.split(restore(text))[0]:
-        names = _fields(line)[1:]
-        for name in names:
-            if name.lower().startswith(f"{hostname.lower()}."):
-                return name
+    """The dotted name on a line of the file's own that also has the bare one. `gpu1.ipmi` stands alone."""
+    for _, *names in own_lines(text):
+        dotted = [name for name in names if name.lower().startswith(f"{hostname.lower()}.")]
+        if dotted and hostname.lower() in map(str.lower, names):
+            return dotted[0]
     return None
+
+
+def own_lines(text: str) -> list[list[str]]:
+    """Each as its address and names, as they were before `render`."""
+    return list(filter(None, map(_fields, blocks.split(restore(text))[0])))
 
 
 def load() -> str:

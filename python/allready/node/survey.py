@@ -24,7 +24,7 @@ from .health import Health
 from .interfaces import Interface, Route
 from .jobs.records import jobs_root
 from .rdma import Port
-from .system import free_bytes, read, run, which
+from .system import TIMED_OUT, free_bytes, read, run, which
 
 STATE_FILE = "/etc/allready/cluster.json"
 Purpose = Literal["provision", "check", "status", "job"]
@@ -57,6 +57,8 @@ class Setup:
     """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
     firewall: Policy | None = None
     """The stored policy, if the rules in force still match it."""
+    in_dns: list[str] | None = None
+    """The addresses that DNS has for the host's name; None where it did not answer in time."""
     has_local_root: bool = True
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
@@ -145,6 +147,7 @@ def survey(
             programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
             ssh_ports=reconcile.ssh_ports(),
             firewall=boot.policy_in_force(),
+            in_dns=_in_dns(found.fqdn or found.hostname),
             has_local_root=os.path.isdir(local.ROOT),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
@@ -215,6 +218,11 @@ def _fqdn(hostname: str) -> str | None:
     lookup.start()
     lookup.join(1)
     return next((name for name in answers if name.lower().startswith(f"{hostname.lower()}.")), None)
+
+
+def _in_dns(name: str) -> list[str] | None:
+    done = run("getent", "--service=dns", "ahosts", name, seconds=1.5)
+    return None if done.status == TIMED_OUT else sorted({line.split()[0] for line in done.out.splitlines() if line})
 
 
 def _own_files() -> dict[str, File]:

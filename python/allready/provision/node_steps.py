@@ -7,6 +7,7 @@ from allready.model.codec import plain
 from allready.model.findings import Finding
 from allready.model.state import Peer
 from allready.network import nccl, ports
+from allready.network.peers import host_lines
 from allready.node import boot, hosts, rdma
 from allready.node.accounts import Account
 from allready.node.environment import Wheel
@@ -71,15 +72,14 @@ def wants_supply(node: GpuNode) -> bool:
 
 
 def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
-    addresses = [peer.address for peer in peers.values()]
+    addresses = [address for peer in peers.values() for address in (peer.address, peer.named_address) if address]
     return ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
 
 
 def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) -> tuple[NetworkSteps, list[Finding]]:
     """`variables` are the node's for NCCL."""
     survey, policy, findings = node.survey, firewall(node, peers), []
-    # In name order: every controller writes the same block, whatever the order of its inventory.
-    lines = [hosts.HostLine(p.address, p.names) for _, p in sorted(peers.items()) if p.names and node.settings.hosts]
+    lines = host_lines(peers, node.name) if node.settings.hosts else []
     files = {boot.NETWORK_FILE: json.dumps({"format": 1, "hosts": plain(lines), "firewall": plain(policy)}) + "\n"}
     if node.gpus:
         files[nccl.CONFIG] = nccl.config(survey.nccl_config, variables)

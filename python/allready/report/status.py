@@ -7,6 +7,7 @@ from allready.bench.history import Record
 from allready.model import state as states
 from allready.model.cluster import Cluster
 from allready.model.findings import Outcome
+from allready.network import peers
 from allready.node import hosts
 from allready.readiness import gpu_rules
 from allready.report import text
@@ -52,7 +53,7 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
     survey, state, settings = cluster.surveys[node], cluster.state, cluster.settings[node]
     if not survey.state:
         return ["not provisioned"]
-    entries = [hosts.HostLine(peer.address, peer.names) for _, peer in sorted(state.peers.items()) if peer.names]
+    entries = peers.host_lines(state.peers, node)
     own_torch = settings.runtime == "native" and settings.installs_torch
     drifted = {
         "behind the others": states.read({node: survey.state}).get(node) != state,
