@@ -84,7 +84,7 @@ class Settings:
     firewall: str = variable(
         "auto",
         values.choice("auto", "deny", "off"),
-        "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; "
+        "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; "
         "`off` removes allready's rules and adds none",
         per_node=True,
     )

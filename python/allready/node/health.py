@@ -7,9 +7,10 @@ import pwd
 import re
 from dataclasses import dataclass, field
 
-from .boot import NETWORK_FILE
+from .firewall.reconcile import IN_EFFECT
 from .system import entries, read, read_json, run
 
+_DHCP = (("udp", "68"), ("udp", "546"))
 _FIREWALL_SERVICES = ("firewalld", "nftables", "netfilter-persistent", "iptables")
 
 
@@ -40,11 +41,24 @@ def _holder(uid: int, inode: int) -> str:
 
 
 def _default_deny() -> bool:
-    """The rules themselves are root's to read, so this goes by settings and services."""
+    """The rules are root's to read, so this goes by what root last saw, and by settings and services."""
+    seen = read_json(IN_EFFECT)
+    if seen.get("denier") in ("allready", "iptables", "nftables"):
+        return True
     if "\nENABLED=yes" in read("/etc/ufw/ufw.conf"):
         return 'DEFAULT_INPUT_POLICY="ACCEPT"' not in read("/etc/default/ufw")
-    asked = read_json(NETWORK_FILE).get("firewall", {}).get("default_deny")
-    return bool(asked) or "active" in run("systemctl", "is-active", *_FIREWALL_SERVICES).out.split()
+    services = ["firewalld"] if seen else _FIREWALL_SERVICES
+    return "active" in run("systemctl", "is-active", *services).out.split()
+
+
+def public_services() -> list[str]:
+    """What listens beyond loopback, such as `tcp/8888 jupyter-lab`."""
+    found = set()
+    for words in map(str.split, run("ss", "-Hlntup").out.splitlines()):
+        address, _, port = words[4].rpartition(":")
+        if not address.startswith(("127.", "[::1]", "[::ffff:127.")) and (words[0], port) not in _DHCP:
+            found.add(" ".join([f"{words[0]}/{port}", *re.findall(r'\("([^"]+)"', " ".join(words[6:]))[:1]]))
+    return sorted(found)
 
 
 def _xids() -> list[str] | None:

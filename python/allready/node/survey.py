@@ -57,6 +57,10 @@ class Setup:
     """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
     firewall: Policy | None = None
     """The stored policy, if the rules in force still match it."""
+    denier: str | None = None
+    """Another's firewall that denies by default."""
+    services: list[str] = field(default_factory=list)
+    """These two are read only where a default deny is asked for."""
     in_dns: list[str] | None = None
     """The addresses that DNS has for the host's name; None where it did not answer in time."""
     has_local_root: bool = True
@@ -100,7 +104,12 @@ class Survey:
 
 
 def survey(
-    purpose: Purpose, env: str | None, runtime: str, image: str | None, members: dict[str, int | None]
+    purpose: Purpose,
+    env: str | None,
+    runtime: str,
+    image: str | None,
+    members: dict[str, int | None],
+    deny: bool = False,
 ) -> Survey:
     provisioning = purpose == "provision"
     user = (os.geteuid() == 0 and os.environ.get("SUDO_USER")) or pwd.getpwuid(os.geteuid()).pw_name
@@ -147,6 +156,8 @@ def survey(
             programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
             ssh_ports=reconcile.ssh_ports(),
             firewall=boot.policy_in_force(),
+            denier=reconcile.other_denier() if deny else None,
+            services=health.public_services() if deny else [],
             in_dns=_in_dns(found.fqdn or found.hostname),
             has_local_root=os.path.isdir(local.ROOT),
             ceilings=limits.ceilings(),

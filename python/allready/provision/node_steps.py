@@ -73,7 +73,9 @@ def wants_supply(node: GpuNode) -> bool:
 
 def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
     addresses = [address for peer in peers.values() for address in (peer.address, peer.named_address) if address]
-    return ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
+    policy = ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
+    policy.trusted = sorted({other for peer in peers.values() for other in peer.others if policy.default_deny})
+    return policy
 
 
 def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) -> tuple[NetworkSteps, list[Finding]]:
@@ -88,9 +90,10 @@ def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) ->
     wanted = [*(_VERBS_PACKAGES if _lacks_verbs(node) else ()), *(["nftables"] if _lacks_firewall_tools(node) else [])]
     offered = [name for name in wanted if any(package.name == name for package in node.available)]
     if _lacks_firewall_tools(node) and "nftables" not in offered:
-        evidence = "It has neither nft nor iptables, so anyone on the network can reach a job's rendezvous port."
+        evidence = "It has no nft, so allready cannot close a job's ports to the rest of the network as asked."
         fix = "Install the package nftables there and provision again, or set allready_firewall=off."
         findings.append(Finding("port-exposed", "warning", [node.name], evidence, fix))
+    findings += _about_deny(node, policy, "nft" in node.setup.programs or "nftables" in offered)
     if not survey.system.systemd:
         evidence = "It does not run systemd, so limits are not set, and firewall rules may not outlast a reboot."
         findings.append(Finding("no-systemd", "warning", [node.name], evidence, "Provision again after each reboot."))
@@ -111,8 +114,24 @@ def limits(node: GpuNode) -> LimitSteps | None:
     return steps if node.survey.system.systemd else None
 
 
+def _about_deny(node: GpuNode, policy: Policy, has_nft: bool) -> list[Finding]:
+    setup = node.setup
+    if not policy.default_deny or not (has_nft or setup.denier):
+        return []
+    if setup.denier:
+        evidence = f"allready_firewall=deny adds nothing there: {setup.denier} denies by default, and its rules hold."
+        return [Finding("setting-unused", "warning", [node.name], evidence, "Set it to auto for this node.")]
+    lost = [own for own in setup.services if own.split()[0] not in [f"tcp/{port}" for port in policy.ssh_ports]]
+    if not lost or (setup.firewall and setup.firewall.default_deny):
+        return []
+    evidence = f"With allready_firewall=deny, only its peers can reach these: {', '.join(lost[:30])}."
+    fix = "If others need them, set allready_firewall=auto for it, and use ufw or firewalld with openings of your own."
+    return [Finding("port-blocked", "warning", [node.name], evidence, fix)]
+
+
 def _lacks_firewall_tools(node: GpuNode) -> bool:
-    return node.settings.firewall != "off" and not {"nft", "iptables"} & set(node.setup.programs)
+    enough = {"nft"} if node.settings.firewall == "deny" and not node.setup.denier else {"nft", "iptables"}
+    return node.settings.firewall != "off" and not enough & set(node.setup.programs)
 
 
 def _lacks_verbs(node: GpuNode) -> bool:

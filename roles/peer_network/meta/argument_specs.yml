@@ -6,7 +6,7 @@ argument_specs:
     examples: "- hosts: cluster\n  roles: [allready.cluster.peer_network]\n  vars: {allready_firewall: deny}\n"
     options:
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
-      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; `off` removes allready's rules and adds none"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
       allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
       allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
       allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}

@@ -23,7 +23,7 @@ argument_specs:
       allready_users: {type: raw, description: "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed` (default: none)"}
       allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
-      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses all else but SSH where no firewall is active; `off` removes allready's rules and adds none"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
       allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
       allready_driver: {type: raw, default: "auto", description: "`auto` installs a driver where none fits the GPUs; `replace` may also replace a working one that is too old for torch; a branch or version such as `580` moves to it; `off` leaves drivers and toolkits alone"}

@@ -19,6 +19,10 @@ def active() -> bool:
     return bool(which("firewall-cmd")) and run("systemctl", "is-active", "--quiet", "firewalld").status == 0
 
 
+def denies() -> bool:
+    return "target: ACCEPT" not in must("firewall-cmd", "--list-all")
+
+
 def changes(policy: Policy) -> list[Change]:
     wanted = {
         f'{_OURS} family="ipv{6 if ":" in peer else 4}" source address="{peer}" port port="{span}" '

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 
 from ..system import must, run
 from .policy import Change, Policy, spans
@@ -11,8 +12,9 @@ _CHAIN = "ALLREADY"
 _JUMP = f"INPUT -j {_CHAIN}"
 
 
-def filters() -> bool:
-    return any(_foreign(_listing(program)) for program in ("iptables", "ip6tables"))
+def denies() -> bool:
+    """Whether IPv4 input is refused by default. fail2ban's, Tailscale's and libvirt's rules do not make it so."""
+    return any(re.match(r"(-P INPUT|-A INPUT -j) (DROP|REJECT)\b", line) for line in _listing("iptables"))
 
 
 def changes(policy: Policy, guard: bool) -> list[Change]:

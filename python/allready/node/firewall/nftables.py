@@ -12,6 +12,8 @@ from .policy import MARK, Change, Policy, spans
 # nft prints rules in its own way. To notice a hand edit, we keep what it printed for what we asked.
 _APPLIED = "/run/allready-nftables.json"
 _MANAGED_ELSEWHERE = ("firewalld", "f2b-table", "crowdsec", "crowdsec6", MARK)
+# This machine's own guests and containers, and a VPN that has let them in.
+_NOT_STRANGERS = ("virbr*", "docker*", "podman*", "tailscale*")
 
 Object = dict[str, Any]
 
@@ -42,6 +44,16 @@ def filtering_chains(objects: list[Object], iptables_owned: bool) -> list[Object
         if chain.get("policy") == "drop" or '{"drop":' in verdicts or '{"reject":' in verdicts:
             found.append(chain)
     return found
+
+
+def denies(objects: list[Object], chains: list[Object]) -> bool:
+    """Whether one of `chains` refuses what no rule has allowed, as opposed to banning a few."""
+    for chain in chains:
+        rules = [r for r in _of_kind(objects, "rule") if (_table(r), r["chain"]) == (_table(chain), chain["name"])]
+        steps = [{name for step in rule["expr"] for name in step} - {"counter", "log"} for rule in rules]
+        if chain.get("policy") == "drop" or {"drop"} in steps or {"reject"} in steps:
+            return True
+    return False
 
 
 def changes(policy: Policy, objects: list[Object], chains: list[Object]) -> list[Change]:
@@ -92,6 +104,8 @@ def _guard(policy: Policy) -> list[str]:
             "ct state established,related accept",
             "meta l4proto { icmp, ipv6-icmp } accept",
             "udp dport { 68, 546 } accept",  # DHCP
+            *(f'iifname "{name}" accept' for name in _NOT_STRANGERS),
+            *(f"{'ip6' if ':' in peer else 'ip'} saddr {peer} accept" for peer in (*policy.peers, *policy.trusted)),
             "drop",
         ]
     return [

@@ -19,6 +19,8 @@ class Policy:
     """Ranges that nobody else may."""
     ssh_ports: list[int] = field(default_factory=list)
     default_deny: bool = False
+    trusted: list[str] = field(default_factory=list)
+    """The peers' further addresses, which a default deny of ours lets in too."""
 
     def peers_of(self, ipv6: bool) -> list[str]:
         return [peer for peer in self.peers if (":" in peer) == ipv6]

@@ -13,7 +13,9 @@ _FAMILIES = (("iptables", "ufw", "user.rules"), ("ip6tables", "ufw6", "user6.rul
 
 
 def active() -> bool:
-    return bool(which("ufw")) and "-j ufw-before-input" in run("iptables", "-w", "-S", "INPUT").out
+    """`ufw disable` leaves its jumps in INPUT, to empty chains."""
+    hooked = bool(which("ufw")) and "-j ufw-before-input" in run("iptables", "-w", "-S", "INPUT").out
+    return hooked and "-j ufw-user-input" in run("iptables", "-w", "-S", "ufw-before-input").out
 
 
 def changes(policy: Policy) -> list[Change]:

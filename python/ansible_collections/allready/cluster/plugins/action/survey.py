@@ -13,7 +13,16 @@ class ActionModule(NodeStep):
     def act(self, purpose: survey.Purpose, settings: Settings) -> survey.Survey:
         members = {member.name: member.uid for member in settings.users}
         try:
-            return self.call(75, survey.survey, purpose, settings.env, settings.runtime, settings.image, members)
+            return self.call(
+                75,
+                survey.survey,
+                purpose,
+                settings.env,
+                settings.runtime,
+                settings.image,
+                members,
+                settings.firewall == "deny",
+            )
         except NodeError as error:
             if self.by_module or error.kind not in ("no-python", "crashed"):
                 raise
