@@ -5,6 +5,7 @@ from collections import Counter
 from ipaddress import ip_address, ip_interface
 
 from allready.check.evidence import Evidence
+from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
@@ -79,9 +80,7 @@ def ports(seen: Evidence) -> list[Finding]:
                 "No default-deny firewall shows there, so the high ports of a running job are open to anyone on "
                 "the network."
             )
-            found.append(
-                Finding("port-exposed", "warning", [node], evidence, "allready provision -e allready_firewall=deny")
-            )
+            found.append(Finding("port-exposed", "warning", [node], evidence, described()["port-exposed"].fix))
     return found
 
 

@@ -18,7 +18,7 @@ def obstacles(cluster: Cluster) -> list[Finding]:
     findings, images = [], {}
     for node in cluster.reached:
         engine = cluster.surveys[node].engine or Engine()
-        fix = f"allready provision -e allready_runtime={name}"
+        fix = f"With allready_runtime={name} in the inventory: allready provision"
         if engine.error and "permission denied" in engine.error.lower():
             evidence = f"This user may not use Docker there: {engine.error}"
             fix = "Use podman, or have the user put in the docker group, which amounts to root."

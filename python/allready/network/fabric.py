@@ -143,7 +143,7 @@ def _best(cluster: Cluster, options: dict[str, list[_Option]]) -> Choice:
     if len(wires) > 1 and len(options) > 1:
         subnets = [str(next(iter(choice.values())).address.network) for choice in best]
         evidence = f"The nodes share {' and '.join(subnets)}, and neither is known to be faster."
-        fix = f"Say which carries cluster traffic, for instance: -e allready_network={subnets[0]}"
+        fix = f"Say in the inventory which carries cluster traffic, for instance: allready_network={subnets[0]}"
         raise Refusal(Finding("wrong-interface", "error", [], evidence, fix))
     return best[0]
 
