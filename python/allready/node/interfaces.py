@@ -12,8 +12,9 @@ from .system import entries, read
 
 _GET_LINK, _GET_ADDRESS, _GET_ROUTE = 18, 22, 26
 _UP_AND_RUNNING = 0x41
+_TEMPORARY = 0x01
 # Temporary, failed, deprecated or tentative: nothing that peers should be told.
-_UNSTABLE_IPV6 = 0x01 | 0x08 | 0x20 | 0x40
+_UNSTABLE_IPV6 = _TEMPORARY | 0x08 | 0x20 | 0x40
 _MAIN_TABLE, _UNICAST = 254, 1
 # These report a made-up speed, or none.
 _VIRTUAL_DRIVERS = {"virtio_net", "vmxnet3", "hv_netvsc", "vif", "ena", "gve"}
@@ -32,6 +33,8 @@ class Interface:
     """With prefix lengths."""
     dead_end: bool = False
     """It leads to nothing outside this machine."""
+    has_temporary: bool = False
+    """It has an IPv6 privacy address besides."""
 
 
 @dataclass
@@ -56,6 +59,8 @@ def interfaces() -> list[Interface]:
             dead_end=kind == "dummy" or (kind == "veth" and 37 not in attributes),
         )
     for (family, length, flags, _, index), attributes in _dump(_GET_ADDRESS, "=BBBBI"):
+        if family == socket.AF_INET6 and flags & _TEMPORARY and index in found:
+            found[index].has_temporary = True
         if family == socket.AF_INET or (family == socket.AF_INET6 and not flags & _UNSTABLE_IPV6):
             address = socket.inet_ntop(family, attributes.get(2) or attributes[1])
             if index in found:

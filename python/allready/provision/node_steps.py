@@ -75,6 +75,7 @@ def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
     addresses = [address for peer in peers.values() for address in (peer.address, peer.named_address) if address]
     policy = ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
     policy.trusted = sorted({other for peer in peers.values() for other in peer.others if policy.default_deny})
+    policy.stable_source = bool(policy.peers_of(ipv6=True)) and any(nic.has_temporary for nic in node.survey.interfaces)
     return policy
 
 

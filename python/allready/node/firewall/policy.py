@@ -21,6 +21,8 @@ class Policy:
     default_deny: bool = False
     trusted: list[str] = field(default_factory=list)
     """The peers' further addresses, which a default deny of ours lets in too."""
+    stable_source: bool = False
+    """The node has IPv6 privacy addresses, which it must not use towards peers."""
 
     def peers_of(self, ipv6: bool) -> list[str]:
         return [peer for peer in self.peers if (":" in peer) == ipv6]

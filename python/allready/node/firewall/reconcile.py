@@ -8,7 +8,7 @@ from functools import partial
 from types import ModuleType
 
 from ..system import entries, exclusively, read, read_json, run, write_json
-from . import firewalld, iptables, nftables, ufw
+from . import firewalld, iptables, nftables, source_address, ufw
 from .policy import Change, Policy
 
 IN_EFFECT = "/run/allready-firewall.json"
@@ -36,6 +36,7 @@ def changes(policy: Policy) -> list[Change]:
         ports = sorted({*policy.ssh_ports, *ssh_ports()}) if deny else []
         found += nftables.changes(replace(policy, default_deny=deny, ssh_ports=ports), objects, chains)
         denier = "allready" if deny else denier
+    found += source_address.changes(policy)
     return found + _record({"format": 1, "denier": denier} if policy.peers else {})
 
 
