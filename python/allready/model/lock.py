@@ -24,6 +24,12 @@ class Lock:
     installer: Wheel | None = None
     """uv, which builds the environment on a node that has neither pip nor venv."""
 
+    @property
+    def whole(self) -> bool:
+        """An earlier release left out the wheel of a pinned uv."""
+        has_uv = any(wheel.file.startswith("uv-") for wheel in self.wheels)
+        return has_uv or not any(pin.startswith("uv==") for pin in self.pins)
+
     def identity(self, python: str) -> str:
         content = " ".join([python, *sorted(wheel.sha256 for wheel in self.wheels)])
         return hashlib.sha256(content.encode()).hexdigest()[:12]

@@ -68,7 +68,7 @@ def _add_torch(
 def _pinned(cluster: Cluster, chosen: Choice, cache: WheelCache) -> Stack:
     """Pins once made are kept, for any controller; a further platform gets the same versions where it can."""
     build, earlier = chosen.solution.build, cluster.state.stack
-    locks = dict(cluster.earlier_locks(build.torch, build.variant))
+    locks = {name: lock for name, lock in cluster.earlier_locks(build.torch, build.variant).items() if lock.whole}
     for platform in sorted(set(chosen.platforms.values()), key=lambda platform: numbers(platform.python)):
         if str(platform) not in locks:
             guides = [*locks.values(), *(earlier.locks.values() if earlier else ())]

@@ -9,6 +9,7 @@ from allready.model.cluster import Cluster
 from allready.model.errors import InputError
 from allready.model.lock import Lock
 from allready.node import bytecode, environment
+from allready.node.environment import Wheel
 from allready.node.images import Recipe
 from allready.storage import paths
 from allready.transfer import project
@@ -18,7 +19,14 @@ def from_wheels(cluster: Cluster, python: str, lock: Lock) -> Recipe:
     base = cluster.shared.image_base or f"docker.io/library/python:{python}-slim"
     source = paths.COLLECTION / "roles/containers/templates/Dockerfile.j2"
     template = jinja2.Template(source.read_text(), keep_trailing_newline=True)
-    text = template.render(base=base, python=python, env=environment.CURRENT, never_imported=bytecode.NEVER_IMPORTED)
+    text = template.render(
+        base=base,
+        python=python,
+        env=environment.CURRENT,
+        never_imported=bytecode.NEVER_IMPORTED,
+        installer=lock.installer or Wheel("uv.whl", "", 0),
+        keep_uv=lock.installer in lock.wheels,
+    )
     # A new proxy may bring the packages that the last build had to do without.
     proxy = cluster.shared.proxy
     wheels = [*lock.wheels, *filter(None, [lock.installer])]

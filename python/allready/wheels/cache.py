@@ -40,16 +40,16 @@ class WheelCache:
 
     def lock(self, build: Build, platform: Platform, preferred: list[str]) -> Lock:
         cached = self._cached_lock(build, platform)
-        if cached and _agree(cached.pins, preferred):
+        if cached and cached.whole and _agree(cached.pins, preferred):
             return cached
         version, index = self._locate(build, platform) or (f"{build.torch}+{build.variant}", self._index(build))
         self._say(f"Resolving torch {version} for {platform} ...")
         pins = tools.resolve([f"torch==={version}", *_ALWAYS, *self._packages], platform, index, preferred)
         if self._dry:
             return Lock(pins, [])
-        wheels = self._fetch([*pins, f"uv=={importlib.metadata.version('uv')}"], platform, index)
-        installer = next(wheel for wheel in wheels if wheel.file.startswith("uv-"))
-        lock = Lock(pins, [wheel for wheel in wheels if wheel is not installer], installer)
+        # A package may need a uv of its own besides.
+        (installer,) = self._fetch([f"uv=={importlib.metadata.version('uv')}"], platform, index)
+        lock = Lock(pins, self._fetch(pins, platform, index), installer)
         file = self._lock_file(build, platform)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(msgspec.json.encode(lock))

@@ -1,7 +1,6 @@
 """uv resolves, because pip judges markers by the controller's platform. pip downloads, because it is what sites
 configure."""
 
-import ast
 import contextlib
 import functools
 import json
@@ -19,6 +18,7 @@ from uv import find_uv_bin
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Platform
+from allready.wheels import sources
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 40))
 _NETWORK_FIX = "Check this machine's connection, and the sources that `pip config list` shows."
@@ -26,8 +26,9 @@ _NETWORK_FIX = "Check this machine's connection, and the sources that `pip confi
 
 def torch_versions(platform: Platform, index: str | None) -> set[str]:
     """In pip's own sources and, if given and reachable, in `index`."""
-    where = ["--extra-index-url", index, "--retries", "1", "--timeout", "10"] if index else ["--retries", "2"]
-    done = _run(_pip("index", "versions", "torch", "--json", *_pip_target(platform), *where), seconds=300)
+    patience = ["--retries", "1", "--timeout", "10"] if index else ["--retries", "2"]
+    command = _pip("index", "versions", "torch", "--json", *_pip_target(platform), *patience)
+    done = _run(command, 300, sources.for_pip(index))
     listed = json.loads(done.stdout)["versions"] if done.returncode == 0 else []
     return {version for version in listed if _torch_constraint().contains(version)}
 
@@ -41,8 +42,8 @@ def resolve(requirements: list[str], platform: Platform, index: str | None, pref
         pinned.write_text("\n".join(preferred))
         command = [find_uv_bin(), "pip", "compile", str(wanted), "-o", str(pinned), "--quiet", "--no-config"]
         command += ["--no-header", "--no-annotate", "--only-binary=:all:", "--python", sys.executable]
-        command += [f"--python-version={platform.python}", f"--python-platform={platform.arch}-manylinux_2_{minor}"]
-        done = _run([*command, *_uv_sources(index)], seconds=1800, env=_uv_environment())
+        command += [f"--python-version={_newest(platform)}", f"--python-platform={platform.arch}-manylinux_2_{minor}"]
+        done = _run([*command, *sources.uv_options()], 1800, sources.for_uv(index))
         if "No solution found" in done.stderr:
             raise InputError(
                 f"No set of wheels fits {', '.join(requirements)} on {platform}: {_gist(done.stderr)}",
@@ -55,50 +56,17 @@ def resolve(requirements: list[str], platform: Platform, index: str | None, pref
 
 def download(pins: list[str], platform: Platform, index: str | None, directory: Path) -> None:
     exact = [pin.replace("==", "===") for pin in pins]  # ==2.13.0 would also match 2.13.0+cpu
-    where = ["--extra-index-url", index] if index else []
     command = _pip("download", "-q", "--no-deps", "--no-cache-dir", "-d", str(directory), *_pip_target(platform))
-    done = _run([*command, *where, *exact], seconds=6 * 3600)
+    done = _run([*command, *exact], 6 * 3600, sources.for_pip(index))
     if done.returncode:
         errors = "\n".join(line for line in done.stderr.splitlines() if not line.startswith("WARNING"))
         raise _failure(f"Downloading wheels failed: {_gist(errors)}")
 
 
 @functools.cache
-def _pip_settings() -> dict[str, list[str]]:
-    listed = dict(line.split("=", 1) for line in _run(_pip("config", "list"), 60).stdout.splitlines() if "=" in line)
-    return {
-        name.removeprefix(section): ast.literal_eval(value).split()
-        for section in ("global.", "download.", ":env:.")  # later ones win
-        for name, value in listed.items()
-        if name.startswith(section)
-    }
-
-
-def _uv_sources(index: str | None) -> list[str]:
-    settings = _pip_settings()
-    options = ["--index-strategy=unsafe-best-match"]  # as pip does
-    for name in ("find-links", "constraint", "trusted-host"):
-        options += [f"--{name}={value}" for value in settings.get(name, [])]
-    if settings.get("no-index", ["0"])[0].lower() in ("1", "true", "yes", "on"):
-        options.append("--no-index")
-    return options + ([f"--index={index}"] if index else [])
-
-
-def _uv_environment() -> dict[str, str]:
-    """Index URLs can hold passwords, so they stay off the command line."""
-    names = {
-        "index-url": "UV_INDEX_URL",
-        "extra-index-url": "UV_EXTRA_INDEX_URL",
-        "cert": "SSL_CERT_FILE",
-        "proxy": "ALL_PROXY",
-    }
-    return {names[name]: " ".join(value) for name, value in _pip_settings().items() if name in names}
-
-
-@functools.cache
 def _torch_constraint() -> SpecifierSet:
     allowed = SpecifierSet()
-    for path in map(Path, _pip_settings().get("constraint", [])):
+    for path in map(Path, sources.settings().get("constraint", [])):
         for line in path.read_text().splitlines() if path.is_file() else []:
             with contextlib.suppress(InvalidRequirement):
                 if (requirement := Requirement(line.partition("#")[0])).name == "torch":
@@ -114,8 +82,12 @@ def _pip_target(platform: Platform) -> list[str]:
     tags = [f"manylinux_2_{minor}" for minor in range(_glibc_minor(platform), 4, -1)]
     tags += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
     platforms = [f"--platform={tag}_{platform.arch}" for tag in tags]
-    # The patch level matters to Requires-Python: a node's 3.11 is never 3.11.0.
-    return ["--only-binary=:all:", f"--python-version={platform.python}.99", "--implementation=cp", *platforms]
+    return ["--only-binary=:all:", f"--python-version={_newest(platform)}", "--implementation=cp", *platforms]
+
+
+def _newest(platform: Platform) -> str:
+    """The patch level matters to Requires-Python: a node's 3.11 is never 3.11.0."""
+    return f"{platform.python}.99"
 
 
 def _glibc_minor(platform: Platform) -> int:
@@ -133,6 +105,7 @@ def _run(command: list[str], seconds: float, env: dict[str, str] | None = None) 
 
 
 def _gist(output: str) -> str:
+    output = re.sub(r"://[^/\s]*@", "://****@", output)
     return " ".join(re.sub(r"[^\x20-\x7e]", " ", output).split())[:700]
 
 
