@@ -114,3 +114,38 @@ def test_init_writes_what_ansible_reads_and_never_overwrites_unasked(tmp_path, n
     written = (tmp_path / name).read_text()
     assert allready("user", "list", "--json", "-i", tmp_path / name).succeeded().json["nodes"] == ["no", "gpu1", "gpu2"]
     assert (allready("init", "other", "-o", tmp_path / name).status, (tmp_path / name).read_text()) == (2, written)
+
+
+TWO = [Host("gpu1"), Host("gpu2")]
+LOGINS = [Host("gpu1", "10.0.0.1", "ubuntu"), Host("gpu2", "10.0.0.2", "ubuntu")]
+
+
+@pytest.mark.parametrize("saved", ["plain", "bom and crlf", "utf-16", "blank rows", "comments"])
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("10.0.0.1 gpu1\n10.1.0.1 gpu1-ib\n10.2.0.1 gpu1.ipmi\n10.3.0.1 bmc-gpu1\n", [Host("gpu1", "10.0.0.1")]),
+        ("SlurmctldHost=head\nNodeName=DEFAULT State=UNKNOWN\nNodeName=gpu[1-2] CPUs=32 \\\n  RealMemory=1\n", TWO),
+        (
+            "[a]\ngpu1 ansible_host=10.0.0.1\n[b]\ngpu2 ansible_host=10.0.0.2 x='y z'\n[g:children]\na\nb\n[g:vars]\nansible_user=ubuntu\n",
+            LOGINS,
+        ),
+        (
+            "all:\n  vars: {ansible_user: ubuntu}\n  children:\n    g:\n      hosts:\n        gpu1: {ansible_host: 10.0.0.1}\n        gpu2: {ansible_host: 10.0.0.2}\n",
+            LOGINS,
+        ),
+        ("head: gpu1\ncompute: gpu[2-3]\ngpu4\n", [*TWO, Host("gpu3"), Host("gpu4")]),
+        ("gpu1 compute,all\ngpu2 compute,all\n", TWO),
+    ],
+)
+def test_other_tools_lists(read, text, hosts, saved):
+    assert read(WAYS_OF_SAVING[saved](text)) == hosts
+
+
+def test_a_line_that_names_a_host_is_never_dropped_as_a_title(read):
+    with pytest.raises(InputError, match="line 1"):
+        read(b"head node gpu1\ngpu2\n")
+
+
+def test_init_shows_the_names_that_it_took(tmp_path):
+    assert "2 machines: gpu1, gpu2." in allready("init", "gpu[1-2]", cwd=tmp_path).succeeded().out

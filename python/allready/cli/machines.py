@@ -55,7 +55,8 @@ def init(
         outcome.findings += [met] if met else []
     chosen = "" if output.parent == Path("inventory") else f" -i {shlex.quote(str(output))}"
     outcome.summary += [
-        f"Wrote {output}, with {len(hosts)} machine{'s' * (len(hosts) > 1)}. Next: allready provision{chosen}"
+        f"Wrote {output}, with {len(hosts)} machine{'s' * (len(hosts) > 1)}: {host_lists.shown(hosts)}.",
+        f"Next: allready provision{chosen}",
     ]
     outcome.data = {"inventory": str(output), "hosts": [vars(host) for host in hosts]}
     raise Finished(outcome, as_json)

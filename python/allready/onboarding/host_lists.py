@@ -10,7 +10,7 @@ from pathlib import Path
 
 from allready.model.errors import InputError
 from allready.node.system import read
-from allready.onboarding import host_specs, user_text
+from allready.onboarding import host_specs, other_tools, user_text
 from allready.onboarding.host_specs import MAX_HOSTS, Host, is_address
 
 # Column titles, without case, spaces or punctuation. Earlier ones win.
@@ -35,6 +35,8 @@ _COLUMNS = {
 _BLANKS = ("", "-", "--", "n/a", "na", "#n/a", "null", "none", "\u2013", "\u2014")
 _SEVERAL_OR_REMARKS = "could be several hosts or one with remarks: put one on a line, or add a header row"
 _SSH_CONFIG = re.compile(r"(?im)^host +[^\s,;]+.*\n[ \t]*(hostname|user|port|identityfile|proxy\w+)[ \t=]")
+_OTHER_PORT = r"(?:ib|ipmi|bmc|ilo|idrac|drac|mgmt|mgt|oob|eth|roce|rdma|opa|hsn|data|storage|\d+gb?e?)\d*"
+_SECOND_NAME = re.compile(rf"(.+?)[-._]{_OTHER_PORT}|{_OTHER_PORT}[-._](.+)")
 _IGNORED_OPTIONS = ("slots", "max_slots", "max-slots", "cpu", "cpus", "gpus", "count")
 
 
@@ -57,7 +59,7 @@ def gather(sources: list[str], notes: list[str]) -> list[Host]:
         raise InputError(
             f"There are no hosts in {', '.join(sources)}.", "Give names, ranges such as gpu[01-04], or a file."
         )
-    return [host for _, host in found.values()]
+    return _without_second_names([host for _, host in found.values()], notes)
 
 
 def _is_file(source: str) -> bool:
@@ -80,6 +82,9 @@ def _from_file(path: str, notes: list[str]) -> Iterator[tuple[str, Host]]:
         raise InputError(
             f"{path} is an ssh configuration, not a list.", f"Name its aliases, and add --ssh-config {path}"
         )
+    if (plain := other_tools.as_plain_lines(path, lines, notes)) is not None:
+        yield from _from_other_tool(path, plain)
+        return
     table = _find_header(lines)
     stems = [_stem(line.split()[0]) for line in lines if re.match(r"\s*[\w\"]", line)]
     rows = _table_rows(lines, *table) if table else ((n, line) for n, line in enumerate(lines, 1))
@@ -103,6 +108,29 @@ def _from_file(path: str, notes: list[str]) -> Iterator[tuple[str, Host]]:
         yield from ((place, host) for host in hosts)
 
 
+def _from_other_tool(path: str, lines: list[str]) -> Iterator[tuple[str, Host]]:
+    for line in lines:
+        try:
+            yield from ((path, host) for host in _plain_line(line, in_file=False))
+        except ValueError as error:
+            raise InputError(f"{path}, at {line[:60]!r}: {error}.", "Correct that line, or put # before it.") from None
+
+
+def _without_second_names(hosts: list[Host], notes: list[str]) -> list[Host]:
+    """gpu1-ib and gpu1-ipmi are ways to gpu1, not machines."""
+    names = {host.name for host in hosts}
+    second = [
+        host for host in hosts if (match := _SECOND_NAME.fullmatch(host.name)) and (match[1] or match[2]) in names
+    ]
+    if second:
+        notes.append(f"Taken for further addresses of machines in the list: {shown(second)}.")
+    return [host for host in hosts if host not in second] if second else hosts
+
+
+def shown(hosts: list[Host]) -> str:
+    return ", ".join(host.name for host in hosts[:64]) + f", and {len(hosts) - 64} more" * (len(hosts) > 64)
+
+
 def _stem(name: str) -> str:
     """What the hosts of one series have in common."""
     return re.split(r"[\d\[,;]", name.lower().strip('"'))[0]
@@ -114,6 +142,8 @@ def _is_title(line: str, later_stems: list[str]) -> bool:
         return False
     if re.search(r"\d", words[0]) and _stem(words[0]) in filter(None, later_stems):
         return False  # the first host, with remarks
+    if any(re.search(r"\d", word) and _stem(word) in filter(None, later_stems) for word in words[1:]):
+        return False  # it names a host, as in "head: gpu1"
     # A word without a digit or a dot is no host among others, though it may be one on a line of its own.
     return words[-1].endswith(":") or (len(words) > 1 and any(not re.search(r"[\d.@\[]", word) for word in words))
 
