@@ -88,3 +88,8 @@ def test_an_ansible_without_the_package_is_pointed_at_the_venv(tmp_path):
     result = run(BIN / "ansible-playbook", "launch.yml", env={"PYTHONPATH": str(tmp_path)})
     assert result.status != 0
     assert result.text.count("use .venv/bin/ansible-playbook") == 1
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    result = run("bash", "-c", '"$0" stack --node A100 | true; echo ${PIPESTATUS[0]}', BIN / "allready")
+    assert result.text == "0\n"

@@ -38,4 +38,5 @@ def _options(
 
 
 def main() -> None:
+    session.outlive_closed_pipes()
     sys.exit(session.main(app, sys.argv[1:]))

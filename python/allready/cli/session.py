@@ -1,9 +1,10 @@
 """What all commands share: turning an outcome into output and an exit status."""
 
+import io
 import json
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +21,23 @@ class Finished(Exception):
     def __init__(self, outcome: Outcome, as_json: bool, status: int | None = None) -> None:
         self.outcome, self.as_json = outcome, as_json
         self.status = outcome.exit_status if status is None else status
+
+
+class _MayClose(io.FileIO):
+    """A reader such as `head` may leave early. The command still finishes its work, and gives its status."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlive_closed_pipes() -> None:
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and not stream.isatty():
+            raw = io.BufferedWriter(_MayClose(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True))
 
 
 def main(app: typer.Typer, arguments: list[str]) -> int:
