@@ -35,6 +35,7 @@ def test_one_clear_message_before_anything_is_touched(tmp_path, inventory, varia
         (["bench", "--json", "--frobnicate"], "No such option"),
         (["bench", "--json", "-i", "nowhere.yml"], "There is no inventory nowhere.yml"),
         (["bench", "--json", "-i", "a,", "--limit", "z"], "no hosts to target"),
+        (["launch", "--json", "-i", "a,", "train.py", "caf\udce9"], "'caf\\xe9' is not UTF-8"),
         (["stack", "--json", "--node", "A100@new"], "not a driver version"),
         (["lab", "up", "--json", "--nodes", "0"], "cannot have 0 nodes"),
     ],

@@ -18,6 +18,7 @@ import ansible_runner
 
 from allready.config.request import Request
 from allready.config.settings import PREFIX
+from allready.model.errors import InputError
 from allready.model.findings import Outcome
 from allready.runner import channel, config
 from allready.runner.events import Events
@@ -39,6 +40,8 @@ class Run:
 
 def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progress, dry: bool = False) -> Run:
     arguments = where.arguments() + (["--check", "--diff"] if dry else [])
+    arguments = [_checked(argument) for argument in arguments]
+    variables = _unsafe(variables)
     log_path = _new_log(playbook)
     # ansible-runner stores its environment and command line. Keep them private, in memory, and only for the run.
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -47,7 +50,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
         _cleaner(private) as on_pid,
         open(log_path, "w", errors="replace") as log,
     ):
-        Path(private, "variables.json").write_text(json.dumps(_unsafe(variables)))
+        Path(private, "variables.json").write_text(json.dumps(variables))
         # The inventory may use names such as `script` or `shared` for ends of its own. A later -e outranks these.
         Path(private, "unset.json").write_text(
             json.dumps({prefix + spec.name: None for spec in fields(Request) for prefix in ("", PREFIX)})
@@ -82,10 +85,17 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
 def _unsafe(value: Any) -> Any:
     """Marks all text as never to be read as a template. Options that were not given are left out."""
     if isinstance(value, dict):
-        return {key: _unsafe(item) for key, item in value.items() if item is not None}
+        return {_checked(key): _unsafe(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         return [_unsafe(item) for item in value]
-    return {"__ansible_unsafe": value} if isinstance(value, str) else value
+    return {"__ansible_unsafe": _checked(value)} if isinstance(value, str) else value
+
+
+def _checked(text: str) -> str:
+    if any("\udc80" <= character <= "\udcff" for character in text):
+        fix = "Ansible carries only UTF-8. Set your terminal to it, or convert a file's name with convmv."
+        raise InputError(f"{os.fsencode(text)!r} is not UTF-8 text.".removeprefix("b"), fix)
+    return text
 
 
 def _new_log(playbook: str) -> Path:
