@@ -1,4 +1,5 @@
 import contextlib
+import re
 
 import pytest
 
@@ -48,6 +49,12 @@ def test_hand_edits_are_repaired(cluster):
     assert "10.77.0.12" in cluster.on("n3", "iptables -S ufw-user-input")
     cluster.on("n2", "test -e /var/lib/systemd/linger/admin")
     cluster.on("n4", "/opt/allready/env/bin/python -c 'import torch'")
+
+
+def test_a_plan_for_one_more_package_shows_that_one(cluster):
+    printed = cluster.allready("plan", "-e", "allready_packages=tqdm").succeeded().err
+    changed = {line.split("==")[0].strip() for line in printed.splitlines() if re.match(r" +[-+]\w", line)}
+    assert changed == {"+tqdm", "+pin tqdm"}
 
 
 def test_a_package_that_does_not_exist_changes_nothing(cluster):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
+import json
 import os
 from dataclasses import dataclass
 
@@ -32,10 +34,21 @@ def install(contents: dict[str, str], dry: bool) -> list[dict[str, str]]:
         if inspect(path) == File(hashlib.sha256(data).hexdigest()):
             continue
         before, after = ("", "(a program)") if b"\0" in data else (read(path), data.decode())
-        diffs.append(protocol.diff(path, before.splitlines(), after.splitlines()))
+        diffs.append(protocol.diff(path, shown(path, before), shown(path, after)))
         if not dry:
             _write(path, data)
     return diffs
+
+
+def shown(path: str, text: str) -> list[str]:
+    """cluster.json is mostly hashes, so its diff is of what it means."""
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+        if path.endswith("/cluster.json"):
+            state = json.loads(text)
+            peers = [f"peer {name} at {peer['address']}" for name, peer in state["peers"].items()]
+            locks = (state["stack"] or {}).get("locks", {}).values()
+            return peers + sorted({f"pin {pin}" for lock in locks for pin in lock["pins"]})
+    return text.splitlines()
 
 
 def _write(path: str, data: bytes) -> None:

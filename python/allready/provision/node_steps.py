@@ -49,6 +49,7 @@ class EnvironmentStep:
     pins: list[str]
     wheels: list[Wheel]
     installer: Wheel | None
+    earlier_pins: list[str] = field(default_factory=list)
 
 
 @dataclass

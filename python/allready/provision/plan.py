@@ -84,6 +84,8 @@ def add_drivers(plan: Plan, nodes: dict[str, GpuNode], choice: Choice, concerns:
 
 def add_environments(plan: Plan, nodes: dict[str, GpuNode], choice: Choice, stack: Stack | None) -> None:
     """For nodes whose environment is absent, different or damaged."""
+    cluster = next(iter(nodes.values())).cluster
+    earlier = cluster.state.stack.locks.values() if cluster.state.stack else ()
     for name, own in plan.nodes.items():
         node, platform = nodes[name], choice.platforms.get(name)
         version = platform.python if platform else build_tools.present_python(node)
@@ -96,10 +98,12 @@ def add_environments(plan: Plan, nodes: dict[str, GpuNode], choice: Choice, stac
             )
             packages += [] if version in node.setup.pythons else [f"python{version}"]
             if node.survey.environment.id != lock.identity(python):
-                own.environment = EnvironmentStep(lock.identity(python), python, lock.pins, lock.wheels, lock.installer)
+                held = [old.pins for old in earlier if old.identity(python) == node.survey.environment.id]
+                parts = (lock.pins, lock.wheels, lock.installer, next(iter(held), []))
+                own.environment = EnvironmentStep(lock.identity(python), python, *parts)
         own.packages = Order(dict.fromkeys(packages)) if packages else None
     if not choice.platforms:
-        plan.note("torch_environment", environment_rules.environments(next(iter(nodes.values())).cluster))
+        plan.note("torch_environment", environment_rules.environments(cluster))
 
 
 def add_containers(plan: Plan, cluster: Cluster, nodes: dict[str, GpuNode], recipe: Recipe) -> None:

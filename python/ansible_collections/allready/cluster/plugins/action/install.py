@@ -19,7 +19,7 @@ _FETCHED = str(Path(constants.DEFAULT_LOCAL_TMP, "image.tar"))
 
 class ActionModule(NodeStep):
     def environment(self, wanted: EnvironmentStep) -> None:
-        self.result.update(changed=True, diff=protocol.diff(environment.CURRENT, [], wanted.pins))
+        self.result.update(changed=True, diff=protocol.diff(environment.CURRENT, wanted.earlier_pins, wanted.pins))
         if self._task.check_mode or not wanted.installer:
             return
         wheels = [*wanted.wheels, wanted.installer]
