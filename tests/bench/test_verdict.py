@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.bench import culprit, history, plan, speed
+from allready.bench import culprit, history, investigation, plan, speed
 from allready.bench.culprit import Alone, Pair
 from allready.model.findings import Finding, Outcome
 from allready.node.rdma import Port
@@ -117,3 +117,19 @@ def test_text_from_nodes_stays_text_on_a_page_that_loads_nothing(text):
     html = page.render([run])
     assert "{{ 7*7 }}" in html
     assert not any(tag in html for tag in ("<script", "<img", "<link", "http:", "https:"))
+
+
+def test_a_capped_run_joins_the_default_series_that_ended_at_its_size():
+    default = replace(record("1", GOOD), accepted=True)
+    default.outcome.data["results"] = [{"bytes": 2**28}]
+    for largest, series in ((2**28, "s"), (2**24, "capped")):
+        capped = replace(record("2", GOOD), series="capped", uncapped_series="s")
+        capped.outcome.data["results"] = [{"bytes": largest}]
+        assert history.joined_series(capped, [default]) == series
+
+
+def test_no_baseline_is_taken_unasked_beside_another_job():
+    for busy, accept, accepted in (([], False, True), (["n1"], False, False), (["n1"], True, True)):
+        run = replace(record("1", GOOD), busy=busy)
+        investigation.conclude(run, accept, [])
+        assert run.accepted == accepted

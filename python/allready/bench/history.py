@@ -33,6 +33,10 @@ class Record:
     pairs: list[Pair] = field(default_factory=list)
     alone: dict[str, Alone] = field(default_factory=dict)
     accepted: bool = False
+    uncapped_series: str = ""
+    """What `series` would be without --max-bytes."""
+    busy: list[str] = field(default_factory=list)
+    """Nodes on which another job ran."""
     format: int = FORMAT
 
 
@@ -46,6 +50,16 @@ def of_inventory(records: list[Record], identities: dict[str, str]) -> list[Reco
 
 def baseline(records: list[Record], of: str) -> Record | None:
     return next((r for r in reversed(records) if r.accepted and r.series == of and r.plateau), None)
+
+
+def joined_series(record: Record, earlier: list[Record]) -> str:
+    """A run that was told where to end is comparable with one that ended there by itself."""
+
+    def key(run: Record) -> tuple[str, list[int]]:
+        return run.uncapped_series or run.series, [row["bytes"] for row in run.outcome.data.get("results", [])[-1:]]
+
+    alike = [run.series for run in earlier if run.accepted and key(run) == key(record)]
+    return alike[-1] if alike and not baseline(earlier, record.series) else record.series
 
 
 def regression(record: Record, base: Record) -> list[Finding]:

@@ -60,9 +60,13 @@ def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> 
 
 def conclude(record: Record, accept: bool, earlier: list[Record]) -> Outcome:
     """Compares the run with its baseline. The first good run of a series is its first baseline."""
+    record.series = history.joined_series(record, earlier)
     outcome, base = record.outcome, history.baseline(earlier, record.series)
     outcome.summary += [*_pair_table(record), *filter(None, [record.verdict])]
-    record.accepted = bool(record.plateau) and outcome.ok and (accept or (base is None and not _falls_short(record)))
+    first = base is None and not _falls_short(record) and not record.busy
+    record.accepted = bool(record.plateau) and outcome.ok and (accept or first)
+    if record.busy:
+        outcome.summary.append(f"Another job was running on {', '.join(record.busy)}, and may have slowed this one.")
     if record.accepted:
         outcome.summary.append("This run is now the baseline for these nodes.")
     elif accept:
@@ -100,7 +104,10 @@ def _new_record(stage: Stage, swept: Outcome, identities: dict[str, str]) -> Rec
     }
     series = history.series(machines, swept.data["backend"], stage.request.dtype, stage.request.max_bytes)
     facts = {node: _facts(stage, node, swept.data) for node in nodes}
-    return Record(stage.job.id, time.time(), {node: identities[node] for node in nodes}, series, facts, swept)
+    record = Record(stage.job.id, time.time(), {node: identities[node] for node in nodes}, series, facts, swept)
+    record.uncapped_series = history.series(machines, swept.data["backend"], stage.request.dtype, None)
+    record.busy = [node for node in nodes if cluster.surveys[node].runs_a_job or cluster.surveys[node].gpus.processes]
+    return record
 
 
 def _facts(stage: Stage, node: str, data: dict[str, Any]) -> dict[str, str]:

@@ -24,7 +24,7 @@ from .health import Health
 from .interfaces import Interface, Route
 from .jobs.records import jobs_root
 from .rdma import Port
-from .system import TIMED_OUT, free_bytes, read, run, which
+from .system import TIMED_OUT, entries, free_bytes, read, run, which
 
 STATE_FILE = "/etc/allready/cluster.json"
 Purpose = Literal["provision", "check", "status", "job"]
@@ -94,6 +94,8 @@ class Survey:
     verbs: bool = False
     nccl_config: str = ""
     hosts_text: str = ""
+    runs_a_job: bool = False
+    """Anyone's torchrun."""
     room: int | None = None
     """Free bytes where this user's jobs are kept."""
     engine: containers.Engine | None = None
@@ -143,6 +145,9 @@ def survey(
         found.engine = containers.inspect(runtime, image, user)
     if purpose in ("status", "provision"):
         found.hosts_text = hosts.load().encode(errors="replace").decode()
+    if purpose == "job":
+        commands = (read(f"/proc/{pid}/cmdline") for pid in entries("/proc") if pid.isdigit())
+        found.runs_a_job = any(re.search(r"(\0torch\.distributed\.run|/torchrun)\0", line) for line in commands)
     if purpose == "check":
         found.health = health.survey(listeners(), bool(found.gpus.devices))
     if found.gpus.devices and (provisioning or found.gpus.reading.failure or found.gpus.nvswitch):
