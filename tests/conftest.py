@@ -27,7 +27,7 @@ def boot():
     reason = host.obstacle()
     if reason and os.geteuid() != 0:
         pytest.skip(f"the lab cannot run: {reason}")
-    return lambda name, count, *gpus: control.temporary(Lab(f"t{os.getpid()}{name}"), count, *gpus)
+    return lambda name, *more, **options: control.temporary(Lab(f"t{os.getpid()}{name}"), *more, **options)
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,7 @@ def up(
     gpus: Annotated[
         list[str] | None, option("[Nx]GPU[+GPU][@DRIVER]", "Stand-in GPUs: once for all nodes, or once for each.")
     ] = None,
+    shared_homes: Annotated[bool, typer.Option("--shared-homes", help="Give all nodes the same /home.")] = False,
     name: Name = "default",
     as_json: Json = False,
 ) -> None:
@@ -38,7 +39,7 @@ def up(
     from allready.lab import control
 
     lab = Lab(name)
-    control.up(lab, nodes, *gpus or ())
+    control.up(lab, nodes, *gpus or (), shared_homes=shared_homes)
     lines = ["The lab is up. To point allready at it:", f"  export ANSIBLE_INVENTORY={lab.inventory}"]
     lines += ["Its GPUs are stand-ins: allready finds and hands them out, but nothing computes on them."] * bool(gpus)
     raise Finished(Outcome(data={"inventory": str(lab.inventory)}, summary=lines), as_json)

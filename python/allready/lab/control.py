@@ -13,15 +13,15 @@ from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 
 
-def up(lab: Lab, count: int, *gpus: str) -> None:
-    with _booted(lab, count, gpus) as keeper:
+def up(lab: Lab, count: int, *gpus: str, shared_homes: bool = False) -> None:
+    with _booted(lab, count, gpus, shared_homes) as keeper:
         keeper.communicate("keep\n")
 
 
 @contextlib.contextmanager
-def temporary(lab: Lab, count: int, *gpus: str) -> Iterator[Lab]:
+def temporary(lab: Lab, count: int, *gpus: str, shared_homes: bool = False) -> Iterator[Lab]:
     """A lab that ends with this block, or with this process."""
-    with _booted(lab, count, gpus):
+    with _booted(lab, count, gpus, shared_homes):
         yield lab
 
 
@@ -30,10 +30,12 @@ def ask(lab: Lab, verb: str, *arguments: str) -> None:
         pass
 
 
-def _booted(lab: Lab, count: int, gpus: tuple[str, ...]) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
+def _booted(
+    lab: Lab, count: int, gpus: tuple[str, ...], shared_homes: bool
+) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
     if not 1 <= count <= MAX_NODES:
         raise InputError(f"A lab cannot have {count} nodes.", f"Ask for 1 to {MAX_NODES}.")
-    return _keeper(lab, "up", str(count), *gpus)
+    return _keeper(lab, "up", str(count), "shared" if shared_homes else "own", *gpus)
 
 
 @contextlib.contextmanager

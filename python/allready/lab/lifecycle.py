@@ -9,7 +9,7 @@ from allready.lab import gpus, host, image, machine, network, processes
 from allready.lab.layout import TORCH, USER, Lab, Node
 
 
-def up(lab: Lab, fittings: list[gpus.Fitting]) -> None:
+def up(lab: Lab, fittings: list[gpus.Fitting], shared_homes: bool) -> None:
     host.install_tools()
     image.ensure()
     nodes = [Node(number) for number in range(1, len(fittings) + 1)]
@@ -25,6 +25,9 @@ def up(lab: Lab, fittings: list[gpus.Fitting]) -> None:
     for node, fitting in zip(nodes, fittings, strict=True):
         network.plug_in(lab, node)
         host_keys[node] = machine.create(lab, node, public_key, fitting)
+        if shared_homes and node != nodes[0]:
+            shutil.rmtree(lab.disk(node) / "home")
+            (lab.disk(node) / "home").symlink_to(lab.disk(nodes[0]) / "home")
         machine.power_on(lab, node)
         _relay_ssh(lab, node)
     _write_access(lab, host_keys, stand_ins=any(fitting.models for fitting in fittings))
