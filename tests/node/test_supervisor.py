@@ -1,0 +1,102 @@
+"""Real supervisors on loopback. A script stands in for torchrun: it runs rank.py once."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+
+import pytest
+
+from allready.node.jobs import control, expiry, records, store
+from allready.storage.paths import PACKAGE
+from tests.commands import eventually
+
+JOB = "20260101-000000-aaaa"
+SUPERVISE = "import sys; from allready.node.jobs.supervisor import supervise; supervise(sys.argv[1])"
+WAIT = "import time; print('up'); time.sleep(99)"
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    started = []
+
+    def both(*programs, **more):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        for rank, node in enumerate("ab"):
+            directory, torchrun = records.directory(JOB, node), tmp_path / f"torchrun-{node}"
+            torchrun.write_text(f'#!/bin/sh\nRANK={rank} ALLREADY_JOB_DIR="$2" {sys.executable} "$1"\n')
+            torchrun.chmod(0o755)
+            os.makedirs(f"{directory}/work")
+            shutil.copy(PACKAGE / "node/jobs/rank.py", directory)
+            job = records.Job(
+                JOB,
+                node,
+                ["a", "b"],
+                "127.0.0.1",
+                [port],
+                "t",
+                str(torchrun),
+                [],
+                {},
+                ["-c", programs[rank]],
+                [rank],
+                30,
+                **more,
+            )
+            with open(f"{directory}/job.json", "w") as file:
+                json.dump(asdict(job), file)
+            started.append(subprocess.Popen([sys.executable, "-c", SUPERVISE, directory]))
+        eventually(lambda: all(os.path.exists(f"{records.directory(JOB, n)}/rank-{r}.log") for r, n in enumerate("ab")))
+        return started
+
+    yield both
+    for process in started:
+        process.send_signal(signal.SIGCONT)
+        process.terminate()
+        process.wait()
+
+
+def report(node):
+    return eventually(lambda: control.poll(JOB, node, None, 1).report)
+
+
+def test_a_failure_ends_the_job_everywhere(start):
+    start(WAIT, "import time; time.sleep(1); raise SystemExit(3)")
+    assert report("a").ending == report("b").ending == records.Ending("failed", ["b"])
+    assert [(rank.exit, rank.told_to_stop) for node in "ab" for rank in report(node).ranks] == [(-15, True), (3, False)]
+
+
+def test_silence_ends_it_only_after_the_patience(start):
+    start(WAIT, WAIT, patience_seconds=2)[1].send_signal(signal.SIGSTOP)
+    assert report("a").ending == records.Ending("lost", ["b"], "nothing was heard from it for 2 s")
+
+
+def test_a_stalled_disk_does_not_silence_a_node(start):
+    start(WAIT, WAIT, patience_seconds=2)
+    record = f"{records.directory(JOB, 'b')}/rank-1.json"
+    os.mkfifo(f"{record}.new")  # whoever opens it waits
+    os.replace(f"{record}.new", record)
+    time.sleep(4)
+    running = store.running(records.directory(JOB, "a"))
+    unblock = os.open(record, os.O_RDWR)
+    os.unlink(record)
+    os.close(unblock)
+    assert running
+
+
+def test_old_jobs_are_announced_and_then_deleted_by_a_script_alone(start):
+    for process in start("pass", "pass"):
+        process.wait()
+    for parent, _, names in os.walk(records.directory(JOB, "a")):
+        for path in (parent, *(f"{parent}/{name}" for name in names)):
+            os.utime(path, (0, then := time.time() - 28 * expiry.DAY))
+    assert expiry.listing("a", 60)[0].expires is None
+    assert expiry.listing("a", 30)[0].expires == pytest.approx(then + 30 * expiry.DAY, abs=5)
+    assert [expiry.prune("a", days) for days in (None, 30, 27)] == [[], [], [JOB]]
