@@ -2,11 +2,13 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
 
 from allready.lab import host
 from tests.commands import ROOT, eventually, run
+from tests.driving import Site
 
 pytestmark = pytest.mark.lab
 AWKWARD = [
@@ -28,7 +30,7 @@ AWKWARD = [
     "\\",
 ]
 JOB = """
-import json, os, sys, time
+import json, os, signal, sys, time
 rank = int(os.environ["RANK"])
 if sys.argv[1] == "echo":
     files = sorted(os.path.join(d, f) for d, _, fs in os.walk(".") for f in fs if "pycache" not in d)
@@ -40,7 +42,24 @@ elif sys.argv[1] == "raise":
     if rank == 1:
         raise ValueError("bad batch 17")
     dist.all_reduce(torch.ones(1))
+elif sys.argv[1] == "files":
+    os.makedirs("logs"); os.makedirs("run")
+    open("logs/rank-0.log", "w").write("the job's own")
+    open("run/big [1].pt", "wb").write(b"x" * 3_000_000)
+    open("run/small", "w").write("small")
+    os.link("run/small", "hard"); os.symlink(os.path.abspath("run"), "latest"); os.mkfifo("pipe")
+    print("the rank's")
+elif sys.argv[1] == "fill":
+    if rank == 0:
+        time.sleep(3600)
+    open("filler", "wb").write(bytes(2**25))
 else:
+    def save(*_):
+        print("SIGTERM as rank", rank)
+        time.sleep(float(sys.argv[2]) if sys.argv[2:] else 0)
+        print("saved as rank", rank)
+        sys.exit()
+    signal.signal(signal.SIGTERM, save)
     print("waiting as rank", rank)
     time.sleep(3600)
 """
@@ -74,9 +93,9 @@ def read_until(stream, text):
     return seen
 
 
-def detached(site, project, *options):
+def detached(site, project, *options, saving=0):
     job = (
-        site.allready("launch", "--detach", "--no-check", *options, project / "pkg/job.py", "wait")
+        site.allready("launch", "--detach", "--no-check", *options, project / "pkg/job.py", "wait", saving)
         .succeeded()
         .json["job"]
     )
@@ -124,10 +143,13 @@ def test_the_first_real_error_is_shown_and_nothing_is_left(cluster, project):
 
 
 def test_two_jobs_at_once_and_stopping_one(cluster, project):
-    old = "/home/admin/.local/state/allready/jobs/20200101-000000-aaaa"
-    cluster.on("n1", f"sudo -u admin mkdir -p {old}/n1; touch -d 2020-01-01 {old}/n1")
+    old, young = (f"/home/admin/.local/state/allready/jobs/20200101-000000-{end}/n1" for end in ("aaaa", "cccc"))
+    cluster.on(
+        "n1",
+        f"sudo -u admin sh -ec 'mkdir -p {old} {young}/work; touch {young}/work/last.pt; touch -d 2020-01-01 {old} {young} {young}/work'",
+    )
     first, second = (detached(cluster, project, "--nodes", "2") for _ in range(2))
-    cluster.on("n1", f"test ! -e {old}")
+    cluster.on("n1", f"test ! -e {old}; rm {young}/work/last.pt")
     cluster.try_on("n1", "loginctl terminate-session $(loginctl list-sessions --no-legend | awk '{print $1}')")
     cluster.allready("stop", first).succeeded()
     assert [states(cluster)[job] for job in (first, second)] == [("stopped", 143), ("running", None)]
@@ -148,11 +170,15 @@ def test_ctrl_c_stops_the_job_everywhere(cluster, project):
 
 
 def test_a_cut_link_ends_a_detached_job(cluster, project):
-    job = detached(cluster, project, "--nodes", "3")
+    job = detached(cluster, project, "--nodes", "3", "-e", "allready_patience=10")
     port = host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", "n2"])
     run(*port, "down").succeeded()
     try:
-        eventually(lambda: cluster.leftovers(["n1", "n3"]) == "")
+        followed = cluster.allready("logs", "-f", job, "-e", "allready_patience=10")
+        assert (followed.findings, cluster.leftovers(["n1", "n3"])) == (
+            [("peer-lost", ["n2"]), ("ssh-access", ["n2"])],
+            "",
+        )
     finally:
         run(*port, "up").succeeded()
     eventually(lambda: cluster.leftovers() == "")
@@ -173,3 +199,72 @@ def test_the_rpc_example_learns(cluster):
     result = cluster.allready("launch", "--nodes", "3", ROOT / "examples/rpc_split.py", "--steps", "60").succeeded()
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.err)]
     assert losses[-1] < losses[0] / 2
+
+
+def test_an_outage_of_25_s_is_told_and_borne_and_a_slow_checkpoint_is_finished(cluster, project):
+    port = host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", "n2"])
+    with cluster.start("launch", "--nodes", "2", "--no-check", project / "pkg/job.py", "wait", "8") as launch:
+        read_until(launch.stderr, "[n2:1] waiting")
+        run(*port, "down").succeeded()
+        try:
+            read_until(launch.stderr, "n2 is silent")
+            time.sleep(20)
+        finally:
+            run(*port, "up").succeeded()
+        read_until(launch.stderr, "n2 answers again")
+        (job,) = [job for job, state in states(cluster).items() if state[0] == "running"]
+        stopped = cluster.allready("stop", job).succeeded()
+        rest = launch.stderr.read()
+    assert (stopped.findings, "s more to end" in stopped.err) == ([], True)
+    assert [rest.count(f"{word} as rank {rank}") for word in ("SIGTERM", "saved") for rank in (0, 1)] == [1] * 4, rest
+
+
+def test_force_is_told_and_other_names_find_the_job(cluster, project, tmp_path):
+    job = detached(cluster, project, "--nodes", "2", saving=999)
+    renamed = Site(tmp_path / "inventory.yml")
+    renamed.inventory.write_text(re.sub(r"(n\d): null", r"other-\1: {ansible_host: \1}", cluster.inventory.read_text()))
+    assert states(renamed)[job] == ("running", None)
+    assert renamed.allready("stop", "--grace", "1", job).succeeded().findings == [
+        ("job-stopped", ["other-n1", "other-n2"])
+    ]
+    assert cluster.leftovers() == ""
+
+
+def test_fetch_accounts_for_every_file(cluster, project, tmp_path):
+    job = (
+        cluster.allready("launch", "--nodes", "1", "--no-check", project / "pkg/job.py", "files")
+        .succeeded()
+        .json["job"]
+    )
+    (warning,) = cluster.allready("fetch", job, "-o", tmp_path / "got").succeeded().json["findings"]
+    assert warning["evidence"] == "Not copied: pipe (a socket, pipe or device)"
+    names = ("hard", "latest/small", "logs/rank-0.log", "allready-logs/rank-0.log", "run/big [1].pt")
+    texts = [(tmp_path / "got/n1" / name).read_text() for name in names]
+    assert texts == ["small", "small", "the job's own", "the rank's\n", "x" * 3_000_000]
+
+
+def test_a_full_disk_is_named(cluster, project):
+    jobs = "/home/admin/.local/state/allready/jobs"
+    cluster.on("n2", f"sudo -u admin mkdir -p {jobs}; mount -t tmpfs -o size=2m,uid=1000 tmpfs {jobs}")
+    try:
+        assert cluster.allready("launch", "--nodes", "2", "--no-check", project / "pkg/job.py", "fill").errors == [
+            ("disk-full", ["n2"])
+        ]
+    finally:
+        cluster.on("n2", f"umount -l {jobs}")
+
+
+@pytest.mark.parametrize("sent", [signal.SIGKILL, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)])
+def test_a_killed_command_leaves_the_job_running_and_nothing_else(cluster, project, sent):
+    secret = f"secret-{os.getpid()}"
+    with cluster.start(
+        "launch", "--nodes", "2", "--no-check", "--env", f"T={secret}", project / "pkg/job.py", "wait"
+    ) as launch:
+        read_until(launch.stderr, "[n2:1] waiting")
+        launch.send_signal(sent)
+    (job,) = [job for job, state in states(cluster).items() if state[0] == "running"]
+    try:
+        eventually(lambda: run("pgrep", "-f", f"ansible-playbook.*{cluster.inventory}").out == "", 20)
+        assert run("grep", "-rlsF", secret, "/dev/shm").out == ""
+    finally:
+        cluster.allready("stop", job).succeeded()
