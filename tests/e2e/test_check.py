@@ -93,13 +93,15 @@ def test_machines_that_were_never_provisioned_without_root(stock):
 
 @pytest.mark.slow
 def test_the_fastest_guess_is_not_made_between_two_equal_networks_and_ipv6_works(stock):
-    """A second NIC with only IPv6 addresses; the first still carries SSH."""
+    """A second NIC with only IPv6 addresses, privacy ones among them; the first still carries SSH."""
     lab = stock.without_torch().lab
     wiring = "ip link add br1 type bridge; ip link set br1 up\n"
     for node in lab.nodes():
         wiring += f"ip link add {node.name}b type veth peer name data0 netns {lab.netns(node)}; ip link set {node.name}b master br1 up\n"
     run(*host.as_root(["nsenter", f"--net={lab.switch}", "sh", "-e"]), stdin=wiring).succeeded()
-    stock.everywhere("ip addr add fd77::$(hostname | tr -d n)/64 dev data0 nodad; ip link set data0 up")
+    privacy = "sysctl -q net.ipv6.conf.data0.use_tempaddr=2 net.ipv6.conf.data0.accept_dad=0; ip link set data0 up"
+    stock.everywhere(f"{privacy}; ip addr add fd77::$(hostname | tr -d n)/64 dev data0 nodad mngtmpaddr")
+    assert "src fd77::1 " not in stock.on("n1", "ip route get fd77::2")
     asked = stock.allready("provision", *WITHOUT_TORCH)
     assert (asked.errors, asked.json["changed"]) == ([("wrong-interface", [])], {})
     stock.allready("provision", *WITHOUT_TORCH, "-e", "allready_network=fd77::/64").succeeded()
