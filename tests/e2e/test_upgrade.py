@@ -1,0 +1,55 @@
+"""The second promise: what the first release stored opens whole."""
+
+import json
+import sys
+
+import pytest
+
+from tests.commands import ROOT, eventually, run
+from tests.driving import Site
+
+pytestmark = pytest.mark.lab
+RELEASE = "7505c0a"
+JOB = "import time; open('last.pt', 'w').write('weights'); print('training'); time.sleep(3600)"
+
+
+def test_a_cluster_of_the_first_release_with_members_history_and_a_running_job(boot, cluster, tmp_path):
+    old = tmp_path / "old"
+    run("git", "clone", "-q", "--no-checkout", ROOT, old).succeeded()
+    run("git", "checkout", "-q", RELEASE, cwd=old).succeeded()
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/job.py").write_text(JOB)
+    with boot("old", 2) as lab:
+        site = Site(tmp_path / "inventory.yml", lab).borrow_torch(cluster)
+        site.inventory.write_text(lab.inventory.read_text())
+
+        def released(command, *arguments):
+            program = "import allready.cli as c; assert '/old/' in c.__file__; c.main()"
+            words = [sys.executable, "-c", program, *command.split(), "--json", "-i", site.inventory, *arguments]
+            return run(*words, cwd=tmp_path, env={"PYTHONPATH": str(old / "python")}).succeeded()
+
+        released("provision")
+        released("user add", "kim", "--key", tmp_path / "kim.pub")
+        bench = released("bench", "--min-bytes", "16M", "--max-bytes", "16M", "--iterations", "3").json
+        job = released("launch", "--detach", "--no-check", tmp_path / "work/job.py").json["job"]
+        eventually(
+            lambda: (
+                site.try_on("n2", f"test -e /home/admin/.local/state/allready/jobs/{job}/n2/work/last.pt").status == 0
+            )
+        )
+        look = "readlink /opt/allready/env; id kim; cat /home/kim/.ssh/authorized_keys /etc/hosts; pgrep -f job.py"
+        before, stack = site.everywhere(look), json.loads(site.on("n1", "cat /etc/allready/cluster.json"))["stack"]
+
+        assert site.allready("status").succeeded().json["last_bench"]["job"] == bench["job"]
+        assert site.allready("provision").succeeded().findings == []
+        assert site.everywhere(look) == before
+        state = json.loads(site.on("n2", "cat /etc/allready/cluster.json"))
+        assert (state["stack"], bool(state["identity"])) == (stack, True)
+        assert [(own["id"], own["state"]) for own in released("jobs").json["jobs"]][-1] == (job, "running")
+        assert "[n2:1] training" in site.allready("logs", job).succeeded().err
+        site.allready("fetch", job, "-o", tmp_path / "got").succeeded()
+        assert (tmp_path / "got/n2/last.pt").read_text() == "weights"
+        site.allready("stop", job).succeeded()
+        again = site.allready("bench", "--min-bytes", "16M", "--max-bytes", "16M", "--iterations", "3").succeeded()
+        assert again.json["verdict"]["baseline"] == bench["verdict"]["plateau"] > 0
