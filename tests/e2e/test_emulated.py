@@ -1,0 +1,57 @@
+"""Real NFS with root_squash, soft RoCE and out-of-memory kills."""
+
+import os
+
+import pytest
+
+from tests.commands import run
+from tests.e2e import emulated
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.skipif(os.geteuid() != 0, reason="needs root")]
+JOB = """
+import os
+print("cache", os.environ.get("TRITON_CACHE_DIR"))
+if os.uname().nodename == "n2":
+    open("/proc/self/oom_score_adj", "w").write("1000")
+    held = [bytearray(b"x") * 2**26 for _ in range(99)]
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with emulated.pair(tmp_path_factory.mktemp("emulated")) as site:
+        assert site.try_on("n2", "ls /home/admin").status != 0
+        site.allready("provision").succeeded()
+        yield site
+
+
+def test_the_main_job_runs_on_machines_that_share_homes(site):
+    assert site.allready("bench", "--max-bytes", "4K").succeeded().json["world_size"] == 2
+
+
+def test_an_out_of_memory_kill_is_named_and_caches_stay_off_nfs(site, tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    result = site.allready("launch", "--no-check", tmp_path / "job.py")
+    assert result.errors == [("host-oom", ["n2"])]
+    assert "[n2:1] cache /var/lib/allready/allready-1000/cache/triton" in result.err
+
+
+def test_a_member_gets_one_home_or_nothing(site, tmp_path):
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
+    alone = site.allready("user add", "kim", "--key", tmp_path / "kim.pub", "--limit", "n2")
+    assert "On the file server" in alone.json["findings"][0]["evidence"]
+    assert site.on("n2", "grep -h kim /etc/passwd /etc/group || true; ls /home") == "admin\n"
+    site.allready("user add", "kim", "--key", tmp_path / "kim.pub").succeeded()
+    assert run("ssh", "-F", site.config, "-i", tmp_path / "kim", "kim@n2", "id -u").out == "20000\n"
+
+
+def test_a_soft_roce_port_is_found(site):
+    for node in ("n1", "n2"):
+        site.on(node, "rdma link add rxe0 type rxe netdev eth1")
+    try:
+        assert site.allready("check", "--network", "-e", "allready_rdma=any").errors == []
+        site.on("n2", "rdma link delete rxe0")
+        assert "rdma-config" in dict(site.allready("check", "--network", "-e", "allready_rdma=any").findings)
+    finally:
+        for node in ("n1", "n2"):
+            site.try_on(node, "rdma link delete rxe0")
