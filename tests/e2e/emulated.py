@@ -90,7 +90,7 @@ def pair(directory):
             kernel = f"root=/dev/vda rw console=ttyS0 mitigations=off net.ifnames=0 systemd.hostname=n{number} systemd.machine_id={uuid.uuid4().hex}"
             kernel += f" lab_number={number} lab_key={(directory / 'key.pub').read_text().split()[1]}"
             other_end = f"udp=127.0.0.1:{cable + number % 2},localaddr=127.0.0.1:{cable + number - 1}"
-            command = f"""qemu-system-x86_64 -machine q35 -accel kvm -accel tcg -cpu max -m 1536 -nodefaults -display none
+            command = f"""qemu-system-x86_64 -machine q35 -accel tcg -cpu max -m 1536 -nodefaults -display none
                 -serial file:{directory}/n{number}.log -kernel {parts}/vmlinuz -initrd {parts}/initrd.img
                 -drive file={parts}/disk,format=raw,if=virtio,snapshot=on
                 -netdev user,id=a,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:22 -device virtio-net,netdev=a
