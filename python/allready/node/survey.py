@@ -14,7 +14,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import accounts, boot, containers, environment, files, health, hosts, interfaces, limits, local, owned, rdma
+from . import accounts, boot, containers, dns, environment, files, health, hosts, interfaces, limits, local, owned, rdma
 from .accounts import Accounts
 from .files import File
 from .firewall import reconcile
@@ -24,7 +24,7 @@ from .health import Health
 from .interfaces import Interface, Route
 from .jobs.records import jobs_root
 from .rdma import Port
-from .system import TIMED_OUT, entries, free_bytes, read, run, which
+from .system import entries, free_bytes, read, run, which
 
 STATE_FILE = "/etc/allready/cluster.json"
 Purpose = Literal["provision", "check", "status", "job"]
@@ -163,7 +163,7 @@ def survey(
             firewall=boot.policy_in_force(),
             denier=reconcile.other_denier() if deny else None,
             services=health.public_services() if deny else [],
-            in_dns=_in_dns(found.fqdn or found.hostname),
+            in_dns=dns.addresses(found.fqdn or found.hostname),
             has_local_root=os.path.isdir(local.ROOT),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
@@ -234,11 +234,6 @@ def _fqdn(hostname: str) -> str | None:
     lookup.start()
     lookup.join(1)
     return next((name for name in answers if name.lower().startswith(f"{hostname.lower()}.")), None)
-
-
-def _in_dns(name: str) -> list[str] | None:
-    done = run("getent", "--service=dns", "ahosts", name, seconds=1.5)
-    return None if done.status == TIMED_OUT else sorted({line.split()[0] for line in done.out.splitlines() if line})
 
 
 def _own_files() -> dict[str, File]:
