@@ -379,3 +379,9 @@ def test_joining_two_whole_clusters_asks_which_torch():
     with pytest.raises(Refusal, match="These were two clusters"):
         planned(*nodes)
     assert planned(*nodes, torch="2.12.0").nodes["n1"].environment.pins == ["torch==2.12.0+cpu"]
+
+
+def test_a_cluster_founded_on_one_machine_of_another_is_a_new_one():
+    theirs = remembered(["n1", "n8", "n9"], "2.12.0", 7, False)
+    founded = planned(survey("n1", state=theirs), survey("n2")).state
+    assert len(states.memories({"n1": founded, "n8": theirs})) == 2

@@ -7,7 +7,7 @@ from allready.model.cluster import Cluster
 from allready.model.state import Stack
 from allready.node.images import Recipe
 from allready.node.packages.model import Supply
-from allready.provision import choice, node_steps, plan
+from allready.provision import choice, newcomers, node_steps, plan
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.plan import Plan
@@ -37,9 +37,11 @@ def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collectio
         if ("torch_environment" if native else "containers") in concerns:
             stack = _add_torch(made, cluster, nodes, chosen, own_image, cache)
     if networked or stack is not cluster.state.stack:
-        made.state = cluster.state.followed_by(
-            peers, stack, [own.machine_id + own.hostname for own in cluster.surveys.values()]
-        ).as_text()
+        made.state = (
+            newcomers.inherited(cluster)
+            .followed_by(peers, stack, [own.machine_id + own.hostname for own in cluster.surveys.values()])
+            .as_text()
+        )
     return made
 
 

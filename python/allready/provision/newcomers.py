@@ -1,9 +1,11 @@
 """Machines that remember another cluster. They take this one's torch, and never the other way round."""
 
+from dataclasses import replace
+
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
-from allready.model.state import Memory
+from allready.model.state import Memory, State
 
 
 def findings(cluster: Cluster) -> list[Finding]:
@@ -22,6 +24,12 @@ def findings(cluster: Cluster) -> list[Finding]:
             fix = "Take it out of the other cluster's inventory, or that one will claim it back."
             found.append(Finding("version-skew", "warning", touched, evidence, fix))
     return found
+
+
+def inherited(cluster: Cluster) -> State:
+    """A few machines that start a cluster of their own keep their torch, but not the identity of the one they left."""
+    stayed = cluster.fit(cluster.memories[0])[1] if cluster.memories else 0
+    return cluster.state if 2 * stayed > len(cluster.state.peers) else replace(cluster.state, identity="")
 
 
 def _torch(memory: Memory) -> str:
