@@ -48,6 +48,7 @@ elif sys.argv[1] == "files":
     open("run/big [1].pt", "wb").write(b"x" * 3_000_000)
     open("run/small", "w").write("small")
     os.link("run/small", "hard"); os.symlink(os.path.abspath("run"), "latest"); os.mkfifo("pipe")
+    open(os.environ["ALLREADY_JOB_DIR"] + "/best.pt", "w").write("beside")
     print("the rank's")
 elif sys.argv[1] == "fill":
     if rank == 0:
@@ -241,6 +242,7 @@ def test_fetch_accounts_for_every_file(cluster, project, tmp_path):
     names = ("hard", "latest/small", "logs/rank-0.log", "allready-logs/rank-0.log", "run/big [1].pt")
     texts = [(tmp_path / "got/n1" / name).read_text() for name in names]
     assert texts == ["small", "small", "the job's own", "the rank's\n", "x" * 3_000_000]
+    assert [path.name for path in (tmp_path / "got/n1/allready-home").iterdir()] == ["best.pt"]
 
 
 def test_a_full_disk_is_named(cluster, project):

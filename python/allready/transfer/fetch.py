@@ -27,7 +27,9 @@ class Fetch:
     def run(self, outputs: Outputs) -> None:
         self.destination.mkdir(parents=True, exist_ok=True)
         self.destination, self.missed = self.destination.resolve(), list(outputs.missed)
-        wanted = {output.path.removeprefix("work/"): output for output in outputs.files}
+        wanted = {
+            own.path[5:] if own.path.startswith("work/") else f"allready-home/{own.path}": own for own in outputs.files
+        }
         logs = "logs"
         while logs in wanted or any(f"{logs}/{log.path}" in wanted for log in outputs.logs):
             logs = f"allready-{logs}"

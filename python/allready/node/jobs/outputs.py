@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import itertools
 import os
+import re
 import stat
 from dataclasses import dataclass, field
 
 from ..system import entries, read_json
 from . import store
+
+_NOT_OUTPUT = re.compile(
+    r"\..*|.*\.log|work|running|stopping|node\.pyz|__pycache__|(rank|allreduce|pairs|rpc_pairs)\.py|"
+    r"(job|status|stop|sent|rank-\d+|result-\d+)\.json"
+)
 
 
 @dataclass
@@ -45,12 +52,18 @@ def listing(job: str, node: str) -> Outputs:
         if not isinstance(error, FileNotFoundError):
             found.missed.append(f"{os.path.relpath(error.filename, work)} ({error.strerror})")
 
-    for parent, directories, names in os.walk(work, onerror=unreadable):
+    # In a container the job's directory is also its home.
+    beside = [name for name in entries(directory) if not _NOT_OUTPUT.fullmatch(name)]
+    trees = [
+        name for name in beside if os.path.isdir(f"{directory}/{name}") and not os.path.islink(f"{directory}/{name}")
+    ]
+    found.files += filter(None, (_describe(directory, name, found.missed) for name in beside if name not in trees))
+    walks = (os.walk(f"{directory}/{tree}", onerror=unreadable) for tree in ("work", *trees))
+    for parent, directories, names in itertools.chain.from_iterable(walks):
         directories[:] = [name for name in directories if name != "__pycache__"]
         for name in names + [name for name in directories if os.path.islink(f"{parent}/{name}")]:
-            relative = os.path.relpath(f"{parent}/{name}", work)
-            output = _describe(directory, f"work/{relative}", found.missed)
-            if output and sent.get(relative) != output.modified:
+            output = _describe(directory, os.path.relpath(f"{parent}/{name}", directory), found.missed)
+            if output and sent.get(output.path.removeprefix("work/")) != output.modified:
                 found.files.append(output)
     return found
 
