@@ -71,6 +71,7 @@ def test_a_failure_ends_the_job_everywhere(start):
     start(WAIT, "import time; time.sleep(1); raise SystemExit(3)")
     assert report("a").ending == report("b").ending == records.Ending("failed", ["b"])
     assert [(rank.exit, rank.told_to_stop) for node in "ab" for rank in report(node).ranks] == [(-15, True), (3, False)]
+    assert report("b").torchrun_exit is None  # or it would hurry the node's other ranks
 
 
 def test_silence_ends_it_only_after_the_patience(start):

@@ -14,8 +14,10 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_TORCHRUN_SECONDS = 30
 
 
 def become_torchrun(directory: str, port: str) -> int:
@@ -31,7 +33,7 @@ def run_rank() -> int:
     """The user's command, with a log of its own and a record of its exit."""
     directory, rank = os.environ["ALLREADY_JOB_DIR"], os.environ["RANK"]
     with open(f"{directory}/job.json") as file:
-        command = json.load(file)["command"]
+        job = json.load(file)
     record: dict[str, object] = {"rank": int(rank), "started": time.time()}
 
     def save(**more: object) -> None:
@@ -53,7 +55,11 @@ def run_rank() -> int:
     with open(f"{directory}/rank-{rank}.log", "ab") as log:
         # In a session of its own, it hears only from us, and so only once.
         child = subprocess.Popen(
-            [sys.executable, "-u", *command], stdout=log, stderr=log, start_new_session=True, preexec_fn=_die_with_us
+            [sys.executable, "-u", *job["command"]],
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=_die_with_us,
         )
     while child.poll() is None and not (record.get("told_to_stop") or os.path.exists(stopping)):
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -61,10 +67,22 @@ def run_rank() -> int:
     if child.poll() is None:
         record.update(told_to_stop=True)
         os.killpg(child.pid, signal.SIGTERM)
+        # torchrun's SIGKILL would reach only us, and leave the command's own children to the next attempt.
+        if not _until(lambda: child.poll() is not None or os.path.exists(stopping), _TORCHRUN_SECONDS - 1):
+            os.killpg(child.pid, signal.SIGKILL)
     status = child.wait()
     save(exit=status, ended=time.time())
-    # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed.
+    # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
+    if status and job["kind"] == "script" and not job["max_restarts"]:
+        _until(lambda: os.path.exists(stopping), 10)
     return 0 if os.path.exists(stopping) else status if status >= 0 else 128 - status
+
+
+def _until(holds: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return holds()
 
 
 def _die_with_us() -> None:
