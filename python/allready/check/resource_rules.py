@@ -46,7 +46,7 @@ def _of_node(cluster: Cluster, node: str, seen: Resources, rdma: bool) -> list[F
     evidence = f"Only {(seen.memory_free or 0) // MIB} MiB of memory is available."
     below(seen.memory_free, 256 * MIB, GIB, "host-oom", evidence, "See who holds it: ps aux --sort=-rss | head")
     room = cluster.surveys[node].room
-    evidence = f"Only {(room or 0) // MIB} MiB is free where jobs keep their files (~/.local/state/allready)."
+    evidence = f"Only {(room or 0) // MIB} MiB is free where jobs keep their files (~/.local/state or /var/lib)."
     below(
         room, 16 * MIB, GIB, "disk-full", evidence, "Free some space there, or point XDG_STATE_HOME at a larger disk."
     )

@@ -139,7 +139,7 @@ def survey(
         nvlink_nics=rdma.nvlink_nics(),
         verbs=rdma.has_verbs(),
         nccl_config=read("/etc/nccl.conf"),
-        room=free_bytes(jobs_root()),
+        room=free_bytes(local.ROOT if runtime == "docker" and local.home_is_shared() else jobs_root()),
     )
     if runtime != "native":
         found.engine = containers.inspect(runtime, image, user)

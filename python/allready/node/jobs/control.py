@@ -42,6 +42,8 @@ def start(job: Job, project: str | None, keep_days: int) -> tuple[bool, list[str
         raise NodeError(f"{job.workdir} is not on this node. --shared needs storage that all nodes mount.")
     if job.container:
         containers.ensure_image(job.container)
+        if job.container.engine == "docker" and local.is_shared(os.path.join(directory, job.workdir)):
+            _try_mounts(job.container, directory, job.workdir)
     unit = f"allready-{job.id}-{job.nodes.index(job.node)}"
     kept = units.start(unit, "supervise", directory, "sweep" if job.container else None, job.grace_seconds + 20)
     deadline = time.monotonic() + 30
@@ -62,6 +64,16 @@ def _make_directory(job: Job) -> str:
     real = tempfile.mkdtemp(dir=local.directory("jobs"), prefix=f"{job.id}-")
     os.symlink(real, directory)
     return real
+
+
+def _try_mounts(container: containers.Container, directory: str, workdir: str) -> None:
+    try:
+        containers.run(container, directory, ["true"])
+    except NodeError as error:
+        advice = "Leave out --shared, use Podman, or let others enter the directories above it (chmod o+x)."
+        raise NodeError(
+            f"Docker mounts {workdir} as root, whom a file server may not let in. {advice} {error}"
+        ) from None
 
 
 def _keep_caches_local(job: Job) -> None:
