@@ -10,6 +10,7 @@ from allready.model.errors import Refusal
 from allready.node import containers
 from allready.node.containers import Engine
 from allready.node.environment import Environment
+from allready.node.firewall import nftables
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.gpu.smi import Process
 from allready.node.packages.model import Package, Supply
@@ -385,3 +386,11 @@ def test_a_cluster_founded_on_one_machine_of_another_is_a_new_one():
     theirs = remembered(["n1", "n8", "n9"], "2.12.0", 7, False)
     founded = planned(survey("n1", state=theirs), survey("n2")).state
     assert len(states.memories({"n1": founded, "n8": theirs})) == 2
+
+
+def test_deny_leaves_a_vpn_open_and_names_the_rest():
+    services = ["tcp/22 sshd", "tcp/8888 jupyter-lab", "udp/51820 wireguard"]
+    made = planned(survey("n1", setup=replace(survey("n1").setup, services=services)), firewall="deny")
+    assert made.findings[0].evidence.endswith(": tcp/8888 jupyter-lab.")
+    rules = nftables.changes(made.nodes["n1"].network.firewall, [], [])[0].after
+    assert "add rule inet allready input udp dport 51820 accept" in rules

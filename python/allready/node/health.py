@@ -53,9 +53,10 @@ def _default_deny() -> bool:
 
 def public_services() -> list[str]:
     """What listens beyond loopback, such as `tcp/8888 jupyter-lab`."""
-    found = set()
+    found, wireguard = set(), run("wg", "show", "all", "listen-port").out.split()[1::2]
     for words in map(str.split, run("ss", "-Hlntup").out.splitlines()):
         address, _, port = words[4].rpartition(":")
+        words += ['("wireguard"'] if words[0] == "udp" and port in wireguard else []  # the kernel has no process
         if not address.startswith(("127.", "[::1]", "[::ffff:127.")) and (words[0], port) not in _DHCP:
             found.add(" ".join([f"{words[0]}/{port}", *re.findall(r'\("([^"]+)"', " ".join(words[6:]))[:1]]))
     return sorted(found)

@@ -19,6 +19,7 @@ from allready.provision.images import EngineSteps
 
 _VERBS_PACKAGES = ("ibverbs-providers", "libibverbs")
 _BOOT_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/allready-network.service"
+_VPNS = (" wireguard", " wireguard-go", " openvpn", " zerotier-one", " nebula")
 _OPEN_FILES, _BACKLOG = 1 << 20, 4096
 
 
@@ -76,6 +77,7 @@ def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
     addresses = [address for peer in peers.values() for address in (peer.address, peer.named_address) if address]
     policy = ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
     policy.trusted = sorted({other for peer in peers.values() for other in peer.others if policy.default_deny})
+    policy.tunnels = [own.split()[0] for own in node.setup.services if own.endswith(_VPNS)]
     policy.stable_source = bool(policy.peers_of(ipv6=True)) and any(nic.has_temporary for nic in node.survey.interfaces)
     return policy
 
@@ -123,7 +125,8 @@ def _about_deny(node: GpuNode, policy: Policy, has_nft: bool) -> list[Finding]:
     if setup.denier:
         evidence = f"allready_firewall=deny adds nothing there: {setup.denier} denies by default, and its rules hold."
         return [Finding("setting-unused", "warning", [node.name], evidence, "Set it to auto for this node.")]
-    lost = [own for own in setup.services if own.split()[0] not in [f"tcp/{port}" for port in policy.ssh_ports]]
+    kept = [*policy.tunnels, *(f"tcp/{port}" for port in policy.ssh_ports)]
+    lost = [own for own in setup.services if own.split()[0] not in kept]
     if not lost or (setup.firewall and setup.firewall.default_deny):
         return []
     evidence = f"With allready_firewall=deny, only its peers can reach these: {', '.join(lost[:30])}."

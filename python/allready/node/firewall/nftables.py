@@ -104,6 +104,7 @@ def _guard(policy: Policy) -> list[str]:
             "ct state established,related accept",
             "meta l4proto { icmp, ipv6-icmp } accept",
             "udp dport { 68, 546 } accept",  # DHCP
+            *("{} dport {} accept".format(*port.split("/")) for port in policy.tunnels),
             *(f'iifname "{name}" accept' for name in _NOT_STRANGERS),
             *(f"{'ip6' if ':' in peer else 'ip'} saddr {peer} accept" for peer in (*policy.peers, *policy.trusted)),
             "drop",

@@ -21,6 +21,8 @@ class Policy:
     default_deny: bool = False
     trusted: list[str] = field(default_factory=list)
     """The peers' further addresses, which a default deny of ours lets in too."""
+    tunnels: list[str] = field(default_factory=list)
+    """So it does these ports of VPNs, such as `udp/51820`, since SSH may come in through them."""
     stable_source: bool = False
     """The node has IPv6 privacy addresses, which it must not use towards peers."""
 
