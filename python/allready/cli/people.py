@@ -76,7 +76,7 @@ def remove(
         raise InputError(
             f"{name} is not a declared member.", "allready leaves other accounts alone. See: allready user list"
         )
-    if key:
+    if key is not None:
         outcome = _declare(target, _without_key(name, declared[name], key), declared)
         outcome.summary += [f"That key no longer lets {name} in. Open sessions go on."] if outcome.ok else []
         return outcome
