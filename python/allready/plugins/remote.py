@@ -77,10 +77,10 @@ class NodeStep(Step):
         with _connected(HOURS):
             self._connection.fetch_file(path, to)
 
-    def follow_job(self, job: str, lines: bool, wait: bool, patience: float) -> News:
+    def follow_job(self, job: str, lines: bool, wait: bool, patience: float, known: bool = True) -> News:
         """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more.
 
-        A node that stops answering is tried again for `patience` seconds.
+        A node that stops answering is tried again for `patience` seconds, once it is `known` to have answered.
         """
         offsets: dict[str, int] | None = {} if lines else None
         seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
@@ -89,7 +89,7 @@ class NodeStep(Step):
             try:
                 news = self.call(20 if wait else 75, control.poll, job, self.node, offsets, seconds)
             except NodeError as error:
-                if not wait or error.kind != "connection" or time.monotonic() - heard > patience:
+                if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > patience:
                     raise
                 if not away:
                     say(f"{self.node} does not answer this machine. Trying again for up to {patience:g} s.")
@@ -98,7 +98,7 @@ class NodeStep(Step):
                 continue
             if away:
                 say(f"{self.node} answers this machine again.")
-            heard, offsets, away = time.monotonic(), news.offsets, False
+            heard, offsets, away, known = time.monotonic(), news.offsets, False, True
             for name, text in news.lines.items():
                 _print(f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}", text)
             if news.report is not None or not (wait or news.lines):

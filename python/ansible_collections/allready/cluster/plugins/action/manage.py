@@ -30,7 +30,7 @@ class ActionModule(NodeStep):
     def ask(self, verb: Verb, request: Request, patience: int) -> News:
         job = request.job or ""
         if verb == "logs":
-            return self.follow_job(job, lines=True, wait=request.follow, patience=patience)
+            return self.follow_job(job, lines=True, wait=request.follow, patience=patience, known=False)
         if verb == "fetch":
             return self._fetch(job, Path(request.output or job).expanduser() / self.node)
         news = self.stop_job(job, request.grace)
