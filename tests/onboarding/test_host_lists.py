@@ -134,6 +134,7 @@ LOGINS = [Host("gpu1", "10.0.0.1", "ubuntu"), Host("gpu2", "10.0.0.2", "ubuntu")
             "all:\n  vars: {ansible_user: ubuntu}\n  children:\n    g:\n      hosts:\n        gpu1: {ansible_host: 10.0.0.1}\n        gpu2: {ansible_host: 10.0.0.2}\n",
             LOGINS,
         ),
+        ("NodeName=gpu[1-2] NodeAddr=10.0.0.[1-2]\n", [Host("gpu1", "10.0.0.1"), Host("gpu2", "10.0.0.2")]),
         ("head: gpu1\ncompute: gpu[2-3]\ngpu4\n", [*TWO, Host("gpu3"), Host("gpu4")]),
         ("gpu1 compute,all\ngpu2 compute,all\n", TWO),
     ],

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from allready.model.errors import InputError
+from allready.onboarding import host_specs
 
 _KEPT = ("ansible_host", "ansible_user", "ansible_port")
 
@@ -16,7 +17,7 @@ def as_plain_lines(path: str, lines: list[str], notes: list[str]) -> list[str] |
     bare = [line.partition("#")[0].strip() for line in lines]
     filled = list(filter(None, bare))
     if any(re.match(r"(?i)(NodeName|SlurmctldHost|ClusterName)\s*=", line) for line in filled):
-        return [_slurm(line) for line in bare]
+        return [own for line in bare for own in _slurm(path, line)]
     if any(re.fullmatch(r"(hosts|children):", line) for line in filled) and re.search(r"\n +\S", "\n".join(lines)):
         return _yaml_inventory(path, "\n".join(lines), notes)
     if any(re.fullmatch(r"(?i)\[[a-z_][\w-]*(:vars|:children)?\]", line) for line in filled):
@@ -30,12 +31,22 @@ def as_plain_lines(path: str, lines: list[str], notes: list[str]) -> list[str] |
     return None
 
 
-def _slurm(line: str) -> str:
+def _slurm(path: str, line: str) -> list[str]:
     name = re.match(r"(?i)NodeName\s*=\s*(\S+)", line)
     if not name or name[1].upper() == "DEFAULT":
-        return ""
-    address = re.search(r"(?i)\bNode(?:Addr|Hostname)=([^\s,\[]+)(\s|$)", line)
-    return name[1] + (f" ansible_host={address[1]}" if address else "")
+        return []
+    address = re.search(r"(?i)\bNodeAddr=(\S+)", line) or re.search(r"(?i)\bNodeHostname=(\S+)", line)
+    if not address:
+        return [name[1]]
+    try:
+        pairs = zip(_expanded(name[1]), _expanded(address[1]), strict=True)
+        return [f"{own} ansible_host={place}" for own, place in pairs]
+    except ValueError:
+        raise InputError(f"{path}: {name[1]} and {address[1]} do not pair up.", "Correct that line.") from None
+
+
+def _expanded(names: str) -> list[str]:
+    return [host.name for word in re.findall(r"(?:\[[^\]]*\]|[^,])+", names) for host in host_specs.parse(word)]
 
 
 def _ini_inventory(path: str, lines: list[str], notes: list[str]) -> list[str]:
