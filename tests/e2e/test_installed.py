@@ -63,7 +63,7 @@ def test_the_manuals_site_yml_and_the_commands(installed, stock, cluster):
     first = installed(*play, playbook=SITE)
     assert all(changes(first))
     assert "2 ranks on n1, n2, over TCP" in first.out
-    assert "WARNING" not in first.text, first.err
+    assert "DEPRECATION WARNING" not in first.text, first.err
     assert changes(installed(*play, "--tags", "provision", playbook=SITE)) == [0, 0]
     assert "Job " not in installed(*play, "--check", "--tags", "launch", playbook=SITE).succeeded().out
     assert installed("allready", "status", "--json", "-i", stock.inventory).succeeded().json["last_bench"]

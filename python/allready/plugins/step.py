@@ -81,7 +81,7 @@ class Step(ActionBase):
             return typed(given, kind)
         gathered: PerNode[object] = PerNode()
         for node in map(str, self.variables["ansible_play_hosts"]):
-            result = self.variables["hostvars"][node].get(given) or {}
+            result = self.variables["hostvars"].raw_get(node).get(given) or {}
             # A loop over other nodes has a result for each.
             for own in result.get("results", [result]):
                 if "value" in own:
