@@ -9,17 +9,16 @@ from tests.driving import WITHOUT_TORCH, Site
 
 pytestmark = pytest.mark.lab
 LISTEN = "systemd-run -q --unit notebook python3 -m http.server 8888; until ss -ltn | grep -q :8888; do sleep .1; done"
-# systemd's user database answers for these, but does not list them: as LDAP does.
-HIDDEN_USER = """mkdir -p /etc/userdb; cd /etc/userdb
-echo '{"userName": "campus", "uid": 20000, "gid": 20000}' > 20000.user
-sed -i '/^passwd:/s/:.*/: files systemd/' /etc/nsswitch.conf"""
+# This database answers for a user, but does not list them: as LDAP does.
+HIDDEN_USER = """echo '=20000 campus:x:20000:20000::/:/bin/sh' | makedb -o /var/lib/misc/passwd.db -
+sed -i '/^passwd:/s/:.*/: files db/' /etc/nsswitch.conf"""
 
 
 def test_members_on_shared_homes_keep_their_keys_and_their_way_in(boot, tmp_path):
     with boot("homes", 3, shared_homes=True) as lab:
         site = Site(tmp_path / "inventory.yml", lab).without_torch()
         site.inventory.write_text(lab.inventory.read_text() + "    allready_env: /opt/plain\n")
-        site.install("libnss-systemd", nodes=["n2"])
+        site.install("libnss-db", nodes=["n2"])
         site.on("n2", HIDDEN_USER)
         assert site.on("n2", "getent passwd 20000; getent passwd").count("campus") == 1
 
@@ -81,9 +80,12 @@ exec /usr/bin/python3 "$@"
     stock.on("n1", "chmod +x /usr/local/bin/python3")
     stock.on("n2", "echo 'account optional pam_exec.so /bin/sleep 14' >> /etc/pam.d/sshd")
     assert [node["up"] for node in stock.allready("status", *WITHOUT_TORCH).succeeded().json["nodes"]] == [True] * 3
-    stock.on("n1", "echo 'account optional pam_exec.so /bin/sleep 14' >> /etc/pam.d/sudo")
+    once = "[ -e /run/slept ] || { touch /run/slept; sleep 14; }"
+    stock.put("n1", "/etc/slow", once)
+    stock.on("n1", "echo 'account optional pam_exec.so seteuid /bin/sh /etc/slow' >> /etc/pam.d/sudo; rm -f /run/slept")
     stock.on("n3", "echo 'Defaults requiretty' > /etc/sudoers.d/tty")
-    planned = stock.allready("plan", "--limit", "n3", *WITHOUT_TORCH)
+    planned = stock.allready("plan", *WITHOUT_TORCH)
     assert planned.errors == [("ssh-access", ["n3"])]
     assert re.search("sudo wants a terminal", planned.json["findings"][0]["evidence"])
     assert "n1 10.77.0.11" in planned.err
+    assert stock.on("n1", "ls /run/slept") == "/run/slept\n"
