@@ -34,8 +34,8 @@ class Accounts:
     users: dict[str, int] = field(default_factory=dict)
     groups: dict[str, int] = field(default_factory=dict)
     """These two hold everyone else's."""
-    free: list[int] | None = None
-    """Numbers that even a directory service has not given out. Looked for only when a member needs one."""
+    first_free: int = FIRST_UID
+    """Past the ranges in which a directory service has been seen to give numbers out."""
 
 
 def survey(asked: dict[str, int | None]) -> Accounts:
@@ -57,19 +57,16 @@ def survey(asked: dict[str, int | None]) -> Accounts:
             known.append(grp.getgrgid(uid or 0))
     groups = {group.gr_name: group.gr_gid for group in known if record.get(group.gr_name) != group.gr_gid}
     needed = [name for name, uid in asked.items() if not uid and name not in {account.name for account in ours}]
-    return Accounts(ours, users, groups, _free_numbers(len(asked) + 100) if needed else None)
+    return Accounts(ours, users, groups, _first_free(len(asked) + 100) if needed else FIRST_UID)
 
 
-def _free_numbers(count: int) -> list[int]:
+def _first_free(count: int) -> int:
+    """The first thousand whose first `count` numbers belong to nobody but those who are listed anyway."""
     listed = {user.pw_uid for user in pwd.getpwall()} | {group.gr_gid for group in grp.getgrall()}
-    number, free = FIRST_UID, list[int]()
-    while len(free) < count and number < 60000:
-        if number not in listed and _is_given_out(number):
-            number += 1000 - number % 1000  # a directory hands out numbers around here, so keep clear
-            continue
-        free += [] if number in listed else [number]
-        number += 1
-    return free
+    for first in range(FIRST_UID, 60000, 1000):
+        if not any(number not in listed and _is_given_out(number) for number in range(first, first + count)):
+            return first
+    return 60000
 
 
 def _is_given_out(number: int) -> bool:

@@ -4,7 +4,7 @@ from allready.config.members import Member
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
-from allready.node.accounts import FIRST_UID, Account, Accounts
+from allready.node.accounts import Account, Accounts
 
 
 def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
@@ -36,7 +36,7 @@ def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
 
 
 def _free_uid(member: Member, taken: set[int], nodes: dict[str, Accounts]) -> int:
-    free = set(range(FIRST_UID, 60000)).intersection(*(own.free for own in nodes.values() if own.free is not None))
+    free = set(range(max(own.first_free for own in nodes.values()), 60000))
     if not free - taken:
         raise Refusal(_clash("", member, "no number was found that is free on all nodes"))
     return min(free - taken)
