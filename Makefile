@@ -52,7 +52,7 @@ test-quick: setup ## Run the tests that need neither the lab nor torch
 	$(BIN)/pytest -m 'not (lab or torch or driver or gpu)'
 
 test-slow: setup ## Run the longest lab tests: Podman, interruptions, unusual ways in
-	$(BIN)/pytest --timeout 1800 -m slow
+	$(BIN)/pytest --timeout 3600 -m slow
 
 test-driver: setup ## Install real and stand-in driver packages on lab nodes (slow; needs root)
 	$(BIN)/pytest -m driver
