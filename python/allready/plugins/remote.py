@@ -87,7 +87,7 @@ class NodeStep(Step):
         heard, away = time.monotonic(), False
         while True:
             try:
-                news = self.call(20 if wait else 75, control.poll, job, self.node, offsets, seconds)
+                news = self.call(seconds + 30 if wait else 75, control.poll, job, self.node, offsets, seconds)
             except NodeError as error:
                 if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > patience:
                     raise
