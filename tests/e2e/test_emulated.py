@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from allready.node import bytecode
 from tests.commands import run
 from tests.e2e import emulated
 
@@ -22,6 +23,8 @@ def site(tmp_path_factory):
     with emulated.pair(tmp_path_factory.mktemp("emulated")) as site:
         assert site.try_on("n2", "ls /home/admin").status != 0
         site.allready("provision").succeeded()
+        for node in ("n1", "n2"):  # it would take an hour here
+            site.try_on(node, f"systemctl stop {bytecode.UNIT}")
         yield site
 
 
