@@ -10,11 +10,12 @@ from tests.e2e import emulated
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.skipif(os.geteuid() != 0, reason="needs root")]
 JOB = """
-import os
+import mmap, os
 print("cache", os.environ.get("TRITON_CACHE_DIR"))
 if os.uname().nodename == "n2":
     open("/proc/self/oom_score_adj", "w").write("1000")
-    held = [bytearray(b"x") * 2**26 for _ in range(99)]
+    # The kernel fills these in one call. Page by page, the machine would thrash for minutes first.
+    held = [mmap.mmap(-1, 2**30, mmap.MAP_PRIVATE | mmap.MAP_POPULATE) for _ in range(3)]
 """
 
 
