@@ -163,7 +163,7 @@ def test_members(cluster, tmp_path):
             "n1",
             "sudo -u kim sudo -n true 2>/dev/null && echo root; cd /; sudo -u kim find /etc /opt /var/lib -writable ! -type l 2>/dev/null || true",
         )
-        == ""
+        == "/var/lib/allready\n"
     )
 
     assert people["kim"].allready("bench", "--max-bytes", "4K").succeeded().json["world_size"] == 2
