@@ -19,9 +19,16 @@
       when: inventory_hostname in __allready_scope.value.selected
       register: __allready_parts
 
+    - name: Read its notice board
+      allready.cluster.manage:
+        step: board
+      when: __allready_scope.value.request.all_jobs and __allready_parts.value is defined
+      register: __allready_board
+
     - name: List the jobs
       allready.cluster.manage:
         step: listing
         scope: "{{ __allready_scope.value }}"
         parts: __allready_parts
+        boards: __allready_board
       run_once: true

@@ -28,6 +28,12 @@ def outcome(seen: Evidence, network_only: bool) -> Outcome:
     return Outcome(merged(seen.findings), {"unchecked": unchecked}, summary)
 
 
+def about_a_repair(outcome: Outcome, node: str) -> Outcome | None:
+    """Speaks only to keep `node` drained. Other nodes' faults are no reason for that."""
+    errors = [f for f in outcome.findings if f.severity == "error" and (node in f.nodes or not f.nodes)]
+    return Outcome(errors, summary=[f"{node} stays drained. --no-check opens it all the same."]) if errors else None
+
+
 def concluded(outcome: Outcome, nodes: int) -> Outcome:
     """Once nothing more can be found."""
     clean = [] if outcome.findings else [f"No fault found on {nodes} node{'s' * (nodes != 1)}."]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from allready.cli.target import Target, on_cluster, option
+from allready.cli.target import Metrics, Target, on_cluster, option
 from allready.model.findings import Outcome
 
 app = typer.Typer()
@@ -30,9 +30,10 @@ def check(
     target: Target,
     network: Annotated[bool, typer.Option("--network", help="Leave out torch and GPUs.")] = False,
     rpc: Annotated[bool, typer.Option("--rpc", help="Also make an RPC round trip between all pairs.")] = False,
+    metrics: Metrics = None,
 ) -> Outcome:
     """Name what would break a job. Needs no root, and changes nothing."""
-    return target.play("check", {"network_only": network, "rpc": rpc}).outcome
+    return target.play("check", {"network_only": network, "rpc": rpc, "metrics_file": metrics}).outcome
 
 
 @app.command(epilog="Example: allready status")

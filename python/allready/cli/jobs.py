@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from allready.cli.target import Target, on_cluster, option
+from allready.cli.target import Metrics, Target, on_cluster, option
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
@@ -12,7 +12,8 @@ app = typer.Typer()
 
 
 # Numbers arrive as text, so that one parser judges them for the commands and the playbooks alike.
-Nodes = Annotated[str | None, option("N", "Use the first N nodes.")]
+Nodes = Annotated[str | None, option("N", "Use the first N nodes that are not drained.")]
+AnyNodes = Annotated[str | None, option("N", "Use any N nodes that are free.")]
 Hosts = Annotated[str | None, option("A,B", "Use these nodes, in this order.")]
 PerNode = Annotated[str | None, option("P[,P...]", "Processes on every node, or on each. Default: one a GPU.")]
 Env = Annotated[list[str] | None, option("K=V", "A variable for the job.")]
@@ -27,6 +28,7 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help="Its id or the start o
 def bench(
     target: Target,
     nodes: Nodes = None,
+    any_nodes: AnyNodes = None,
     hosts: Hosts = None,
     nproc_per_node: PerNode = None,
     env: Env = None,
@@ -39,6 +41,7 @@ def bench(
     seconds: Annotated[str | None, option("S", "The time to aim for. Default: 20.")] = None,
     pairs: Annotated[bool, typer.Option("--pairs", help="Measure every pair, even without a shortfall.")] = False,
     accept: Annotated[bool, typer.Option("--accept", help="Make this run the baseline.")] = False,
+    metrics: Metrics = None,
     no_check: NoCheck = False,
     share_gpus: ShareGpus = False,
 ) -> Outcome:
@@ -46,6 +49,7 @@ def bench(
     variables = _placement(nodes, hosts, nproc_per_node, env, no_check, share_gpus)
     variables.update(min_bytes=min_bytes, max_bytes=max_bytes, factor=factor, iterations=iterations, warmup=warmup)
     variables.update(dtype=dtype, seconds=seconds, pairs=pairs, accept=accept)
+    variables.update(any_nodes=any_nodes, metrics_file=metrics)
     return target.play("launch", variables).outcome
 
 
@@ -57,6 +61,7 @@ def launch(
     target: Target,
     command: Annotated[list[str], typer.Argument(metavar="SCRIPT [ARG]...", help="All after SCRIPT is the script's.")],
     nodes: Nodes = None,
+    any_nodes: AnyNodes = None,
     hosts: Hosts = None,
     nproc_per_node: PerNode = None,
     env: Env = None,
@@ -70,6 +75,7 @@ def launch(
     project: Annotated[str | None, option("DIR", "What to send. Default: the script's repository.")] = None,
     shared: Annotated[bool, typer.Option("--shared", help="Send nothing: all nodes mount this directory.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the job has started.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until the GPUs are free.")] = False,
     max_restarts: Annotated[str | None, option("N", "Restart after a failure or a reboot, up to N times.")] = None,
     rejoin_timeout: Annotated[
         str | None, option("SECONDS", "How long a restart waits for a node. Default: 600.")
@@ -87,14 +93,18 @@ def launch(
     variables.update(stall_timeout=stall_timeout, no_watch=no_watch, rejoin_timeout=rejoin_timeout)
     variables.update(no_python=no_python, job_name=name, resume_job=resume, job_data=data)
     variables.update(job_packages=packages, job_requirements=with_requirements)
+    variables.update(any_nodes=any_nodes, wait_for_gpus=wait)
     return target.play("launch", variables).outcome
 
 
 @app.command(epilog="Example: allready jobs")
 @on_cluster
-def jobs(target: Target) -> Outcome:
-    """List your jobs."""
-    return target.play("jobs").outcome
+def jobs(
+    target: Target,
+    everyone: Annotated[bool, typer.Option("--all", help="Also other users' that run or wait.")] = False,
+) -> Outcome:
+    """List your jobs, or everyone's."""
+    return target.play("jobs", {"all_jobs": everyone}).outcome
 
 
 @app.command(epilog="Example: allready logs -f 20261225-101500-a1b2")

@@ -15,7 +15,9 @@ from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
 init_app = typer.Typer()
-app = typer.Typer(help="Add or remove a machine.", epilog="Example: allready node add gpu5", no_args_is_help=True)
+app = typer.Typer(
+    help="Add, remove or drain a machine.", epilog="Example: allready node add gpu5", no_args_is_help=True
+)
 
 
 @init_app.command(epilog="Example: allready init 'admin@gpu[01-04]' machines.csv -o inventory/hosts.yml")
@@ -117,3 +119,23 @@ def remove(target: Target, name: str) -> Outcome:
     )
     outcome.summary.append(f"{name} is no longer in {edit.path}. {left}")
     return outcome
+
+
+@app.command(epilog="Example: allready node drain gpu2 --reason 'new fan on Friday'")
+@on_cluster
+def drain(
+    target: Target, name: str, reason: Annotated[str | None, option("TEXT", "What the members are told.")] = None
+) -> Outcome:
+    """Keep everyone's new jobs off a machine. Running ones go on."""
+    return target.play("drain", {"drain_node": name, "drain_reason": reason}).outcome
+
+
+@app.command(epilog="Example: allready node undrain gpu2")
+@on_cluster
+def undrain(
+    target: Target,
+    name: str,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Do not check it first.")] = False,
+) -> Outcome:
+    """Check a drained machine, and let jobs onto it again."""
+    return target.play("undrain", {"drain_node": name, "no_check": no_check}).outcome

@@ -22,6 +22,9 @@ def option(metavar: str, meaning: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=meaning)
 
 
+Metrics = Annotated[str | None, option("FILE", "Also write the result in Prometheus' text format.")]
+
+
 @dataclass
 class Target:
     where: Where
@@ -35,6 +38,7 @@ class Target:
         while not run.interrupted and self._learn_password(run.outcome):
             run = self._run(playbook, given, dry)
         if not run.interrupted:
+            run.outcome.findings = [replace(f, fix=self.where.completing(f.fix)) for f in run.outcome.findings]
             return run
         outcome = interrupted()
         if run.job:

@@ -17,6 +17,8 @@ _NAME = values.matching(
     r"(?!last$)[^\W\d][\w.-]{0,63}", "Give up to 64 letters, digits, dots and dashes, a letter first, and not `last`"
 )
 
+_REASON = values.matching(r"[^\x00-\x1f]{1,200}", "Give one line of up to 200 characters")
+
 
 def _ranks(value: object) -> tuple[int, ...]:
     return tuple(map(values.whole(0), values.words(value if isinstance(value, list) else str(value))))
@@ -26,7 +28,8 @@ def _ranks(value: object) -> tuple[int, ...]:
 class Request:
     """A role takes these with the prefix `allready_`. The playbooks also take them without, and then literally."""
 
-    nodes: int | None = variable(None, values.whole(1), "use the first N nodes")
+    nodes: int | None = variable(None, values.whole(1), "use the first N nodes that are not drained")
+    any_nodes: int | None = variable(None, values.whole(1), "use any N nodes that are free")
     node_names: tuple[str, ...] = variable((), values.words, "use these nodes, in this order")
     nproc_per_node: tuple[int, ...] = variable((), _counts, "processes: one count for all nodes, or one for each")
     job_env: dict[str, str] | None = variable(None, values.environment, "variables for the job")
@@ -51,6 +54,7 @@ class Request:
         None, values.whole(5, 10**7), "end the job once it has been stuck for this many seconds", unset="never"
     )
     no_watch: bool = variable(False, values.flag, "do not watch the job for stuck and slow ranks")
+    wait_for_gpus: bool = variable(False, values.flag, "wait until the GPUs are free")
     share_gpus: bool = variable(False, values.flag, "run even on GPUs that someone else is using")
     no_check: bool = variable(False, values.flag, "skip the probes before a job")
     network_only: bool = variable(False, values.flag, "check, provision: leave out torch and GPUs")
@@ -64,6 +68,10 @@ class Request:
     seconds: int | None = variable(None, values.whole(1, 86400), "benchmark: the time to aim for")
     pairs: bool = variable(False, values.flag, "benchmark: measure every pair, even without a shortfall")
     accept: bool = variable(False, values.flag, "benchmark: make this run the baseline")
+    metrics_file: str | None = variable(None, values.text, "check, benchmark: also write Prometheus' text format")
+    all_jobs: bool = variable(False, values.flag, "jobs: also other users' that run or wait")
+    drain_node: str | None = variable(None, values.text, "drain, undrain: the node")
+    drain_reason: str | None = variable(None, _REASON, "drain: what the members are told")
     job: str | None = variable(None, _JOB, "logs, inspect, stop, fetch: the job")
     follow: bool = variable(False, values.flag, "logs: go on until the job ends")
     log_ranks: tuple[int, ...] = variable((), _ranks, "logs: only these ranks")
@@ -82,6 +90,11 @@ class Request:
             raise BadVariable("With --shared, files stay where they are.", "Leave out --data and --resume.")
         if self.no_python and self.script_is_module:
             raise BadVariable("A module needs Python.", "Leave out -m, or --no-python.")
+        if self.wait_for_gpus and (self.share_gpus or not self.script):
+            raise BadVariable("--wait is for a script that is to have its GPUs to itself.", "Leave out --share-gpus.")
+        if self.any_nodes and (self.nodes or len(self.nproc_per_node) > 1):
+            fix = "Leave out --nodes, and give one count of processes for all nodes."
+            raise BadVariable("With --any-nodes, it is not known beforehand which nodes are used.", fix)
         if self.stall_timeout and (self.no_watch or not self.script):
             raise BadVariable("stall_timeout needs a script that is watched.", "Leave it out, or leave out no_watch.")
 
@@ -90,7 +103,7 @@ class Request:
         return bool(self.job_packages or self.job_requirements)
 
 
-def select(request: Request, cluster: list[str], within_limit: list[str]) -> list[str]:
+def offered_nodes(request: Request, cluster: list[str], within_limit: list[str]) -> list[str]:
     if not cluster:
         raise BadVariable(
             "The inventory has no hosts in a group named `cluster`.",
@@ -104,10 +117,15 @@ def select(request: Request, cluster: list[str], within_limit: list[str]) -> lis
             raise BadVariable(f"{name!r} is not a node that this run may use.", f"Name some of: {_listed(offered)}.")
         if request.node_names.count(name) > 1:
             raise BadVariable(f"{name} is named twice.", "Name each node once.")
-    offered = list(request.node_names) or offered
-    if request.nodes and request.nodes > len(offered):
+    return list(request.node_names) or offered
+
+
+def select(request: Request, cluster: list[str], within_limit: list[str]) -> list[str]:
+    """As far as the inventory alone tells. Drains and other jobs may change that."""
+    offered, count = offered_nodes(request, cluster, within_limit), request.nodes or request.any_nodes
+    if count and count > len(offered):
         raise BadVariable(
-            f"{request.nodes} nodes were asked for, but there {'is' if len(offered) == 1 else 'are'} "
+            f"{count} nodes were asked for, but there {'is' if len(offered) == 1 else 'are'} "
             f"only {len(offered)} ({_listed(offered)}).",
             f"Ask for {len(offered)} or fewer, or add machines to the group `cluster`.",
         )

@@ -36,6 +36,18 @@ class Scope:
     """The request gives a job by its name, or by a part of its id."""
     has_extras: bool = False
     """It resumes a job, or has packages of its own."""
+    offered: list[str] = field(default_factory=list)
+    """Those that may take the place of a drained node."""
+    witness: str | None = None
+    """Asked about drains where only one node is selected, since that one may have been down when it was drained."""
+    addresses: dict[str, str] = field(default_factory=dict)
+    """Where SSH finds each node, if not by its name."""
+    notes: list[str] = field(default_factory=list)
+    """About nodes that were left out."""
+    stale: str | None = None
+    """How a member's copy of the list differs from the cluster."""
+    must_queue: bool = True
+    """False where --any-nodes found enough that are free."""
 
     def after(self, earlier: "Scope | None") -> "Scope":
         """Roles that follow each other in a play share a survey and a plan, while these can still hold."""

@@ -79,6 +79,12 @@ class Settings:
         "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed`",
         unset="none",
     )
+    login: bool = variable(
+        False, values.flag, "members can use `allready` on this node, with nothing to set up", per_node=True
+    )
+    copied_from: str | None = variable(
+        None, values.text, "set by `init --from`: this list is a copy, which may go stale", unset="none"
+    )
     keep_days: int = variable(30, values.whole(1), "days that a job's directory is kept after its last sign of life")
     cache_gb: int = variable(
         100,

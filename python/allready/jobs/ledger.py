@@ -3,44 +3,81 @@
 import shlex
 import time
 from dataclasses import replace
+from typing import Any
 
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.node.jobs.records import JobPart
+from allready.model.wording import columns, moment
+from allready.node.jobs.board import Board, Notice
+from allready.node.jobs.records import Foreign, JobPart
 
 _TERMINATED = 143
 
 
-def listing(entries: dict[str, list[JobPart]], down: list[Finding]) -> Outcome:
+def listing(entries: dict[str, list[JobPart]], down: list[Finding], boards: dict[str, Board] | None = None) -> Outcome:
+    """`boards` add other users' jobs, of which only those that run or wait can be seen."""
     if not entries:
         raise Refusal(*down)
     parts: dict[str, dict[str, JobPart]] = {}
     for node, own in entries.items():
         for entry in own:
             parts.setdefault(entry.id, {})[node] = entry
-    rows, lines, notices = [], [], []
-    for identity, own_parts in sorted(parts.items(), key=lambda item: next(iter(item[1].values())).created):
-        state, status = state_of(own_parts)
-        entry = next(iter(own_parts.values()))
-        what = shlex.join(entry.command) if entry.kind == "script" else f"({entry.kind})"
-        expires = min((part.expires for part in own_parts.values() if part.expires), default=None)
-        row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what}
-        warned = warnings_of(list(own_parts.values()))
-        rows.append(
-            {**row, "expires": expires, "warnings": list(warned), "name": entry.name, "packages": entry.packages}
-        )
-        notices += [f"{identity}: {heading}. See: allready inspect {identity}" for heading in warned.values()]
-        state += "!" * bool(warned)
-        if expires:
-            day = time.strftime("%Y-%m-%d", time.localtime(expires))
-            notices.append(f"A launch from {day} on deletes the files of {identity}. To keep them: allready fetch")
-        started = time.strftime("%a %H:%M", time.localtime(entry.created))
-        lines.append(
-            f"{identity}  {state:<9} {'' if status is None else status:>4}  {started}  "
-            f"{','.join(entry.nodes)}  {f'{entry.name}: ' * bool(entry.name)}{what[:60]}"
-        )
-    heading = f"{'job':<20}  {'state':<9} exit  started    nodes, command"
-    return Outcome(tolerated(down), {"jobs": rows}, [heading, *lines, *notices] if lines else ["No jobs."])
+    dated = [(next(iter(own.values())).created, _own_row(identity, own)) for identity, own in parts.items()]
+    if boards:
+        user = next(iter(boards.values())).user
+        others = [job for job in distinct([own.notices for own in boards.values()]) if job.user != user]
+        dated = [(since, {**row, "user": user}) for since, row in dated] + [
+            (job.since, _their_row(job)) for job in others
+        ]
+    rows = [{**row, "since": since} for since, row in sorted(dated, key=lambda item: item[0])]
+    table = [("job", *["user"] * bool(boards), "state", "exit", "started", "nodes", "command"), *map(_cells, rows)]
+    remarks = [remark for row in rows for remark in row.pop("remarks")]
+    return Outcome(tolerated(down), {"jobs": rows}, [*columns(table, "<"), *remarks] if rows else ["No jobs."])
+
+
+def distinct(boards: list[list[Notice]]) -> list[Notice]:
+    """One notice for each job, the oldest first."""
+    found = {(notice.id, notice.user): notice for board in reversed(boards) for notice in board}
+    return sorted(found.values(), key=lambda notice: notice.ticket)
+
+
+def public_state(notice: Notice) -> str:
+    return "running" if notice.state == "running" else "waiting"
+
+
+def _own_row(identity: str, parts: dict[str, JobPart]) -> dict[str, Any]:
+    (state, status), entry = state_of(parts), next(iter(parts.values()))
+    expires = min((part.expires for part in parts.values() if part.expires), default=None)
+    by = next((part.ending.by for part in parts.values() if part.ending and part.ending.by), None)
+    warned = warnings_of(list(parts.values()))
+    remarks = [f"{identity}: {heading}. See: allready inspect {identity}" for heading in warned.values()]
+    remarks += [f"{identity} waits for {entry.waiting_for}."] * bool(entry.waiting_for)
+    remarks += [f"{identity} was stopped by {by}."] * bool(by)
+    if expires:
+        day = time.strftime("%Y-%m-%d", time.localtime(expires))
+        remarks.append(f"A launch from {day} on deletes the files of {identity}. To keep them: allready fetch")
+    what = shlex.join(entry.command) if entry.kind == "script" else f"({entry.kind})"
+    row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what, "name": entry.name}
+    return dict(row, expires=expires, warnings=list(warned), packages=entry.packages, stopped_by=by, remarks=remarks)
+
+
+def _their_row(job: Notice) -> dict[str, Any]:
+    row = {"id": job.id, "state": public_state(job), "exit": None, "nodes": job.nodes, "command": job.program}
+    return dict(
+        row, name=job.name or None, expires=None, warnings=[], packages=[], stopped_by=None, remarks=[], user=job.user
+    )
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        row["id"],
+        *([row["user"]] if "user" in row else []),
+        row["state"] + "!" * bool(row["warnings"]),
+        "" if row["exit"] is None else str(row["exit"]),
+        moment(row["since"]),
+        ",".join(row["nodes"]),
+        f"{row['name']}: " * bool(row["name"]) + row["command"][:60],
+    )
 
 
 def identify(given: str, entries: dict[str, list[JobPart]], down: list[Finding]) -> str:
@@ -67,7 +104,7 @@ def warnings_of(parts: list[JobPart]) -> dict[str, str]:
 
 def state_of(parts: dict[str, JobPart]) -> tuple[str, int | None]:
     if any(entry.running for entry in parts.values()):
-        return "running", None
+        return "waiting" if any(entry.waiting_for for entry in parts.values()) else "running", None
     reasons = {entry.ending.reason if entry.ending else "lost" for entry in parts.values()}
     if reasons == {"succeeded"}:
         return "succeeded", 0
@@ -89,6 +126,19 @@ def absences(job: str, members: dict[str, list[str] | None], down: list[Finding]
     renamed = not set(nodes) <= {*members, *(finding.nodes[0] for finding in down)}
     lacking = sum(map(bool, members.values())) < len(nodes)
     return [finding for finding in down if finding.nodes[0] in nodes or (renamed and lacking)]
+
+
+def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], down: list[Finding]) -> Outcome:
+    """The end of a `stop` for another user's job. `failed` is about the nodes where root could not do it."""
+    theirs = next(iter(foreign.values()))
+    refused = any(f.cause == "ssh-access" and "sudo" in f.evidence and not f.obstacle for f in failed)
+    if refused or not theirs.may_have_sudo:
+        raise InputError(
+            f"Job {job} is {theirs.owner}'s.", "Only its owner, or an administrator with sudo, can stop it."
+        )
+    outcome = Outcome(failed + [finding for finding in down if finding.nodes[0] in theirs.nodes], {"job": job})
+    outcome.summary += [f"{theirs.owner}'s job {job} is stopped, and tells its owner by whom."] * outcome.ok
+    return outcome
 
 
 def part_missing(job: str, nodes: list[str]) -> Finding:

@@ -1,5 +1,6 @@
 """Each node's part of a job: ranks, addresses, interfaces and the torchrun line. Nothing is left to torch's guesses."""
 
+import os
 import random
 import secrets
 import shlex
@@ -14,7 +15,7 @@ from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
-from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Job, JobKind
+from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
 from allready.readiness import gpu_rules, rdma_rules
 
 _PORT_CHOICES = 4
@@ -51,7 +52,7 @@ def new_id() -> str:
 def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = None) -> Placement:
     """Refuses where the surveys alone show that the job cannot run. `verbs` is what the probes saw, if they ran."""
     if cluster.down:
-        raise Refusal(*cluster.down)
+        raise Refusal(*_with_a_way_round(cluster, request))
     links, findings = fabric.choose(cluster)
     findings += runtime.obstacles(cluster) + gpu_rules.unmatched_names(cluster)
     if cluster.shared.runtime == "native":
@@ -66,7 +67,8 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
             evidence = f"{count} processes were asked for, and it has {gpus} GPUs. NCCL refuses two ranks on one GPU."
             fix = f"Ask for {gpus} or fewer, or set allready_device=cpu."
             findings.append(Finding("gpu-count", "warning" if request.script else "error", [node], evidence, fix))
-        findings += [] if request.share_gpus else runtime.busy_gpus(cluster, node, min(count, gpus))
+        if not (request.share_gpus or request.wait_for_gpus):
+            findings += runtime.busy_gpus(cluster, node, min(count, gpus))
         if request.detach and not (cluster.surveys[node].linger and cluster.surveys[node].system.systemd):
             evidence = "Your systemd there ends at logout, so it cannot keep a detached job."
             fix = "Run there: sudo loginctl enable-linger $USER. Or launch without --detach."
@@ -79,6 +81,21 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
         slower = rdma_rules.unused(cluster, verbs or {}, request.job_env or {})
         findings += [replace(finding, severity="warning") for finding in slower]
     return Placement(links, ranks, merged(findings + (unused_packages(cluster) if request.script else [])))
+
+
+def _with_a_way_round(cluster: Cluster, request: Request) -> list[Finding]:
+    if not cluster.reached:
+        return cluster.down
+    counts = [
+        str(n) for node, n in zip(cluster.selected, request.nproc_per_node, strict=False) if node in cluster.reached
+    ]
+    words = ["allready", "launch" if request.script else "bench", "--hosts", shlex.quote(",".join(cluster.reached))]
+    words += [f"--nproc-per-node {','.join(counts)}"] * (len(request.nproc_per_node) > 1)
+    flags = {"--detach": request.detach, "--wait": request.wait_for_gpus, "--share-gpus": request.share_gpus}
+    words += [flag for flag, given in flags.items() if given]
+    words += _relaunch(request, request.resume_job) if request.script else []
+    ways = f"To run without it: {' '.join(words)}\nTo keep everyone's jobs off it: allready node drain"
+    return [replace(finding, fix=f"{finding.fix}\n{ways} {finding.nodes[0]}") for finding in cluster.down]
 
 
 def join_seconds(cluster: Cluster) -> int:
@@ -96,7 +113,20 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
     found = {}
     for node in cluster.selected:
         container = runtime.container(cluster, node, mounts)
-        env = network[node] | runtime.gpu_variables(cluster, node, len(placement.ranks[node]))
+        # Which GPUs are free when a waiting job's turn comes is for its supervisor to see.
+        needed = len(cluster.cards(node)) if request.wait_for_gpus else len(placement.ranks[node])
+        env = network[node] | runtime.gpu_variables(cluster, node, needed)
+        offered = [card.uuid for card in runtime.visible_cards(cluster, node, needed)]
+        named = runtime.named_cards(cluster, node, request.job_env or {})
+        claim = Claim(
+            gpus=offered if named is None else named,
+            count=min(len(offered), len(placement.ranks[node])) if named is None else len(named),
+            ticket=created + cluster.surveys[first].clock,
+            program=os.path.basename((request.script or program.kind).split()[0]),
+            wait=request.wait_for_gpus,
+            share=request.share_gpus or not (request.wait_for_gpus or (offered if named is None else named)),
+            fixed=named is not None,
+        )
         found[node] = Job(
             id=identity,
             node=node,
@@ -128,6 +158,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             packages=program.packages,
             rejoin_seconds=request.rejoin_timeout if request.max_restarts else 0,
             relaunch=_relaunch(request, identity) if program.kind == "script" else [],
+            claim=claim,
         )
     return found
 
@@ -146,10 +177,11 @@ def _torchrun(cluster: Cluster, placement: Placement, node: str) -> list[str]:
     ]
 
 
-def _relaunch(request: Request, job: str) -> list[str]:
+def _relaunch(request: Request, job: str | None) -> list[str]:
     """A variable's value may be a secret, so the line takes it from the user's shell."""
     options: list[tuple[str, Iterable[object]]] = [
-        ("--resume", [job] * (not request.shared)),
+        ("--resume", [job] * bool(job and not request.shared)),
+        ("--name", filter(None, [request.job_name])),
         ("--data", request.job_data),
         ("--with", request.job_packages),
         ("--with-requirements", request.job_requirements),

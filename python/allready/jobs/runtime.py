@@ -1,5 +1,6 @@
 """Where a job's processes run on a node: in an environment or a container, and on which GPUs."""
 
+from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, merged
 from allready.node.containers import Container, Engine
@@ -76,16 +77,29 @@ def gpu_variables(cluster: Cluster, node: str, count: int) -> dict[str, str]:
     return variables
 
 
+def named_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[str] | None:
+    """Those that the user's own CUDA_VISIBLE_DEVICES gives, by number or by the start of a UUID."""
+    if "CUDA_VISIBLE_DEVICES" not in job_env:
+        return None
+    words = job_env["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
+    return [
+        card.uuid
+        for card in cluster.cards(node)
+        if any(word == str(card.index) or card.uuid.startswith(word) for word in words)
+    ]
+
+
 def busy_gpus(cluster: Cluster, node: str, count: int) -> list[Finding]:
     """Where fewer than `count` are idle."""
     survey, cards = cluster.surveys[node], {card.uuid: card for card in cluster.cards(node)}
-    processes = [process for process in survey.gpus.processes if process.gpu in cards]
-    if not processes or len(cluster.idle_cards(node)) >= count:
+    if len(cluster.idle_cards(node)) >= count:
         return []
-    uses = [
+    holders = {gpu: job for job in survey.notices if job.state == "running" for gpu in job.held if gpu in cards}
+    processes = [process for process in survey.gpus.processes if process.gpu in cards and process.gpu not in holders]
+    uses = [f"GPU {cards[gpu].index} is held by {job}" for gpu, job in holders.items()] + [
         f"GPU {cards[p.gpu].index} is in use by {p.user or 'someone'} ({p.program[:80]}, pid {p.pid})"
         for p in processes
     ]
-    theirs = any(process.user != survey.user for process in processes)
-    fix = "Wait, use other nodes or fewer processes, or add --share-gpus."
-    return [Finding("gpu-busy", "error" if theirs else "warning", [node], "; ".join(uses[:16]) + ".", fix)]
+    theirs = holders or any(process.user != survey.user for process in processes)
+    evidence = "; ".join(uses[:16]) + "."
+    return [Finding("gpu-busy", "error" if theirs else "warning", [node], evidence, described()["gpu-busy"].fix)]

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from allready.explain import root_cause
-from allready.model.causes import Cause
+from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Severity
 from allready.node.jobs.records import Rank, Report
 from allready.node.watch.views import Alert
@@ -25,6 +25,9 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
     reasons = {ending.reason for ending in endings.values() if ending}
     if unreached:
         return _without(unreached, reports)
+    if busy := next((ending for ending in endings.values() if ending and ending.busy), None):
+        evidence = f"The job was not started, since {busy.detail} took the GPUs just before it."
+        return [Finding("gpu-busy", "error", busy.nodes, evidence, described()["gpu-busy"].fix)]
     if reasons == {"succeeded"} and all(endings.values()):
         return []
     if (full := [node for node, report in reports.items() if report.disk_full]) and "stopped" not in reasons:
@@ -42,9 +45,9 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
             Finding("port-in-use", "error", ending.nodes, f"No rendezvous port is free: {ending.detail}.", "Try again.")
         ]
     if "stopped" in reasons:
-        return [
-            Finding("job-stopped", "error", [], "The job was stopped before it ended.", "Launch it again if you wish.")
-        ]
+        by = next((f" by {ending.by}" for ending in endings.values() if ending and ending.by), "")
+        evidence = f"The job was stopped{by} before it ended."
+        return [Finding("job-stopped", "error", [], evidence, "Launch it again if you wish.")]
     failures, stall = failed_ranks(reports), _last_stall(reports)
     if stall and "deadline" in reasons:
         detail = next(ending.detail for ending in endings.values() if ending and ending.reason == "deadline")

@@ -20,10 +20,14 @@ class Sequel:
     check: Outcome | None = None
     verbs: dict[str, bool] | None = None
     """Whether each node's probe found the RDMA libraries."""
+    again: bool = False
+    """Another launch took the free nodes first, so they are to be chosen anew."""
 
 
 def after(stage: Stage, sequel: Sequel, identities: dict[str, str]) -> Sequel | Outcome | Record:
     """`stage` is how `sequel`'s job went. A Record is a finished benchmark, still to be compared and stored."""
+    if stage.request.any_nodes and sequel.kind in ("script", "bench") and _was_overtaken(stage):
+        return Sequel(sequel.kind, again=True)
     if sequel.kind == "script":
         return _script_outcome(stage)
     if sequel.kind == "rpc":
@@ -32,13 +36,20 @@ def after(stage: Stage, sequel: Sequel, identities: dict[str, str]) -> Sequel | 
     return Sequel(following, record) if following else record
 
 
+def _was_overtaken(stage: Stage) -> bool:
+    return any(report.ending and report.ending.busy for report in stage.reports.values())
+
+
 def _script_outcome(stage: Stage) -> Outcome:
-    job, detached = stage.job.id, stage.request.detach
+    job = stage.job.id
+    waiting_for = next((report.waiting_for for report in stage.reports.values()), "")
+    detached = stage.request.detach and all(report.waiting_for for report in stage.reports.values())
     faults = stage.unreached if detached else verdict.judge(stage.reports, stage.unreached)
     warnings = verdict.forced(stage.reports) + verdict.slow_ranks(stage.reports) + stage.warnings
     outcome = Outcome(merged(faults + warnings), {"job": job})
     if outcome.ok and detached:
-        outcome.summary.append(f"Job {job} is running. Follow it: allready logs -f {job}")
+        doing = f"is waiting for {waiting_for}" if waiting_for else "is running"
+        outcome.summary.append(f"Job {job} {doing}. Follow it: allready logs -f {job}")
     elif outcome.ok:
         outcome.summary.append(f"Job {job} succeeded. For its files: allready fetch {job}")
     elif stage.unreached and not stage.reports and stage.started:

@@ -1,6 +1,6 @@
 """The cluster as one run sees it: the inventory, the settings and the surveys."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from allready.config import gpu_names
@@ -8,10 +8,12 @@ from allready.config.settings import Settings
 from allready.model import state
 from allready.model.findings import Finding
 from allready.model.lock import Lock
-from allready.model.state import Memory, State
+from allready.model.state import Drain, Memory, State
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
 from allready.node.survey import Survey
+
+_BACK = "Once it is back: allready provision && allready node undrain {}"
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Cluster:
     """For those that answered. Provisioning also reads nodes that it will not touch."""
     down: list[Finding] = field(default_factory=list)
     """About selected nodes that did not answer."""
+    addresses: dict[str, str] = field(default_factory=dict)
+    """Where SSH finds a node, if not by its name."""
 
     @property
     def shared(self) -> Settings:
@@ -54,6 +58,24 @@ class Cluster:
     def state(self) -> State:
         return self.memories[0].state if self.memories else State()
 
+    def own_name(self, node: str) -> str | None:
+        """None for a node that the cluster does not know."""
+        hostname = self.surveys[node].hostname if node in self.surveys else None
+        return self.state.name_of(hostname, self.addresses.get(node), node)
+
+    def drain(self, node: str) -> Drain | None:
+        return self.state.drained.get(self.own_name(node) or "")
+
+    def excusing_drained(self) -> "Cluster":
+        """A node under repair may be down. That fails no command which has other nodes to work on."""
+        down = [
+            replace(f, severity="warning", evidence=f"It does not answer, and was {drain}.", fix=_BACK.format(*f.nodes))
+            if self.reached and (drain := self.drain(f.nodes[0]))
+            else f
+            for f in self.down
+        ]
+        return replace(self, down=down)
+
     def earlier_locks(self, torch: str, variant: str) -> dict[str, Lock]:
         """The wheels that the cluster has pinned for this build and the packages now asked for."""
         stack, wanted = self.state.stack, (torch, variant, list(self.shared.packages))
@@ -69,6 +91,7 @@ class Cluster:
 
     def idle_cards(self, node: str) -> list[Card]:
         busy = {process.gpu for process in self.surveys[node].gpus.processes}
+        busy |= {gpu for notice in self.surveys[node].notices for gpu in notice.held if notice.state == "running"}
         return [card for card in self.cards(node) if card.uuid not in busy]
 
     def _wanted(self, node: str, gpu: Device | Card) -> bool:

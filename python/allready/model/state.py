@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +26,19 @@ class Peer:
     """DNS has its host name right, and will follow a change of address, so we leave that name alone."""
     others: list[str] = field(default_factory=list)
     """Its further addresses, kept only while a node denies strangers."""
+    ssh_port: int = 22
+    host_keys: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Drain:
+    by: str
+    since: float
+    reason: str = ""
+
+    def __str__(self) -> str:
+        day = time.strftime("%Y-%m-%d", time.localtime(self.since))
+        return f"drained by {self.by} on {day}" + f": {self.reason}" * bool(self.reason)
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,17 @@ class State:
     stack: Stack | None = None
     identity: str = ""
     """Empty in a file from before clusters had one."""
+    drained: dict[str, Drain] = field(default_factory=dict)
+
+    def name_of(self, *aliases: str | None) -> str | None:
+        """The cluster's own name for a node, which a member's inventory may call otherwise."""
+        given = [alias for alias in aliases if alias]
+        known = {name.lower(): node for node, peer in self.peers.items() for name in (peer.address, *peer.names)}
+        known.update({node.lower(): node for node in (*self.peers, *self.drained)})
+        return next((known[alias.lower()] for alias in given if alias.lower() in known), None)
+
+    def with_drains(self, drained: dict[str, Drain]) -> "State":
+        return self if drained == self.drained else replace(self, drained=drained, generation=self.generation + 1)
 
     def is_kin(self, other: "State") -> bool:
         """Whether both are of one cluster. Where one has no identity, their peers tell."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import pwd
 import re
 from dataclasses import dataclass, field
 
@@ -38,10 +37,7 @@ def _home_error() -> str | None:
 
 
 def _holder(uid: int, inode: int) -> str:
-    try:
-        user = pwd.getpwuid(uid).pw_name
-    except KeyError:
-        user = f"uid {uid}"
+    user = local.user_name(uid)
     for pid in filter(str.isdigit, entries("/proc")):
         for descriptor in entries(f"/proc/{pid}/fd"):
             if os.path.realpath(f"/proc/{pid}/fd/{descriptor}").endswith(f"socket:[{inode}]"):

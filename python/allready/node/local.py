@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import stat
 import tempfile
 
@@ -48,3 +49,10 @@ def directory(name: str, lasting: bool = True) -> str:
         raise NodeError(f"{own} should be your own directory, and is not. Ask an administrator to remove it.")
     os.makedirs(f"{own}/{name}", exist_ok=True)
     return f"{own}/{name}"
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"

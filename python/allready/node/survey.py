@@ -11,6 +11,7 @@ import re
 import socket
 import sys
 import threading
+import time
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,11 +23,11 @@ from .firewall.policy import Policy
 from .gpu import devices, installation
 from .health import Health
 from .interfaces import Interface, Route
-from .jobs.records import JobPart, jobs_root
+from .jobs import board
+from .jobs.records import STATE_FILE, JobPart, jobs_root
 from .rdma import Port
 from .system import entries, free_bytes, read, run, which
 
-STATE_FILE = "/etc/allready/cluster.json"
 Purpose = Literal["provision", "check", "status", "job"]
 
 
@@ -98,6 +99,10 @@ class Survey:
     """Anyone's torchrun."""
     jobs: list[JobPart] = field(default_factory=list)
     """This user's that run; read only for the status."""
+    notices: list[board.Notice] = field(default_factory=list)
+    """Everyone's jobs that run or wait here."""
+    clock: float = 0
+    """The node's time; on the controller, by how much that is ahead."""
     room: int | None = None
     """Free bytes where this user's jobs are kept."""
     engine: containers.Engine | None = None
@@ -151,7 +156,7 @@ def survey(
         from .jobs import store  # here, since each import costs every survey time
 
         found.jobs = [part for part in store.listing(found.hostname) if part.running]
-    if purpose == "job":
+    if purpose in ("job", "status"):
         commands = (read(f"/proc/{pid}/cmdline") for pid in entries("/proc") if pid.isdigit())
         found.runs_a_job = any(re.search(r"(\0torch\.distributed\.run|/torchrun)\0", line) for line in commands)
     if purpose == "check":
@@ -176,6 +181,7 @@ def survey(
             accounts=accounts.survey(members) if members else Accounts(),
             root_python="/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable,
         )
+    found.notices, found.clock = board.read(), time.time()
     return found
 
 

@@ -11,6 +11,7 @@ from allready.config.scope import CONCERNS, Concern, Scope, chosen_by_tags
 from allready.config.settings import PREFIX
 from allready.model.errors import InputError
 from allready.plugins.step import Step
+from allready.report import metrics
 from allready.transfer import project
 from allready.wheels import requirements
 
@@ -37,7 +38,8 @@ class Intake(Step):
                 "allready's roles need all nodes at once.", "Take `serial` or `strategy` out of this play."
             )
         asked, members = self._request(short_names), [str(node) for node in self.variables["groups"].get("cluster", [])]
-        selected = request.select(asked, members, [str(node) for node in self.variables["ansible_play_hosts_all"]])
+        within_limit = [str(node) for node in self.variables["ansible_play_hosts_all"]]
+        selected = request.select(asked, members, within_limit)
         given = {node: self._variables_of(node) for node in members}
         parsed = settings.parse_cluster(given)
         if launching and asked.script and not asked.shared:
@@ -51,6 +53,14 @@ class Intake(Step):
         others = [node for node in members if node not in selected]
         outside_limit = {node: others[index :: len(selected)] for index, node in enumerate(selected)}
         scope = Scope(asked, parsed, selected, identities, outside_limit, str(play._uuid))
+        witness = next((node for node in others if node in within_limit and launching and len(selected) == 1), None)
+        addresses = {node: str(own["ansible_host"]) for node, own in given.items() if "ansible_host" in own}
+        offered = request.offered_nodes(asked, members, within_limit)
+        scope = replace(scope, offered=offered, witness=witness, addresses=addresses)
+        if asked.drain_node and asked.drain_node not in members:
+            raise InputError(f"{asked.drain_node!r} is not a node of this cluster.", "`allready status` lists them.")
+        if asked.metrics_file:
+            metrics.require_writable(asked.metrics_file)
         if job := asked.resume_job if launching else "job" in needs and asked.job:
             scope = replace(scope, needs_id=not request.FULL_ID.fullmatch(job))
         scope = replace(scope, has_extras=bool(asked.resume_job or asked.with_packages))

@@ -37,8 +37,10 @@ def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collectio
         if ("torch_environment" if native else "containers") in concerns:
             stack = _add_torch(made, cluster, nodes, chosen, own_image, cache)
     if networked or stack is not cluster.state.stack:
+        listed = {node: drain for node, drain in cluster.state.drained.items() if node in cluster.settings}
         made.state = (
             newcomers.inherited(cluster)
+            .with_drains(listed)
             .followed_by(peers, stack, [own.machine_id + own.hostname for own in cluster.surveys.values()])
             .as_text()
         )

@@ -20,7 +20,7 @@ from allready.node.protocol import Failure
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.readiness import access
-from allready.report import text
+from allready.report import metrics, text
 from allready.runner import channel
 
 T = TypeVar("T")
@@ -51,9 +51,9 @@ class PerNode(Generic[T]):
 
 
 def cluster_of(scope: Scope, surveys: PerNode[Survey], others: Mapping[str, Survey] | None = None) -> Cluster:
-    found = {**(others or {}), **surveys.values}
+    found = {**(others or {}), **{node: own for node, own in surveys.values.items() if node in scope.selected}}
     ordered = {node: found[node] for node in (*scope.selected, *scope.settings) if node in found}
-    return Cluster(scope.settings, scope.selected, ordered, surveys.absences(scope.selected))
+    return Cluster(scope.settings, scope.selected, ordered, surveys.absences(scope.selected), scope.addresses)
 
 
 def say(line: str) -> None:
@@ -99,9 +99,19 @@ class Step(ActionBase):
         except NodeError as error:
             failure = {"failure": plain(Failure(error.kind, str(error)))}
             return {**self.result, **failure, **({} if self.tolerant else {"failed": True, "msg": str(error)})}
+        if isinstance(value, Outcome):
+            value.findings += self._record_metrics(value)
         ending = _published(value) if isinstance(value, Outcome) else {"value": plain(value)}
         # The round trip also drops Ansible's "trusted as a template" tag from what users gave us.
         return {**self.result, **json.loads(json.dumps(ending))}
+
+    def _record_metrics(self, outcome: Outcome) -> list[Finding]:
+        """Here, since any step may end a run, and a failure must not leave last night's success in the file."""
+        scope = (self.variables.get("__allready_scope") or {}).get("value")
+        command = self.variables.get("__allready_metrics_of")
+        if not (command and scope and scope["request"]["metrics_file"]) or scope["request"]["script"]:
+            return []
+        return metrics.write(scope["request"]["metrics_file"], command, list(scope["selected"]), outcome)
 
     def _input(self, given: Any, kind: Any) -> object:
         if get_origin(kind) is not PerNode:

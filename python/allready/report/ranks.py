@@ -5,9 +5,9 @@ from typing import Any
 
 from allready.jobs import ledger, verdict
 from allready.model.findings import Finding, Outcome
+from allready.model.wording import columns
 from allready.node.watch.inspection import Inspection
 from allready.node.watch.views import Alert, Call, View, spans
-from allready.report import text
 
 _HEADINGS = ("ranks", "nodes", "state", "last collective", "line")
 
@@ -62,4 +62,4 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
         (spans([row["rank"] for row in own]), ",".join(dict.fromkeys(row["node"] for row in own)), *shared)
         for shared, own in alike.items()
     ]
-    return text.columns([_HEADINGS, *cells], "<") if cells else []
+    return columns([_HEADINGS, *cells], "<") if cells else []

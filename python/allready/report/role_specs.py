@@ -10,7 +10,19 @@ from allready.config.settings import PREFIX, Settings
 _STACK = "torch variant device ignore_gpus"
 _SOURCES = "driver_source nvidia_mirror proxy"
 _JOBS = "nodes node_names env runtime image network interface rdma device ignore_gpus timeout"
-_NOT_FOR_LAUNCH = ("network_only", "rpc", "job", "follow", "log_ranks", "log_tail", "merge_nodes", "output")
+_NOT_FOR_LAUNCH = (
+    "network_only",
+    "rpc",
+    "job",
+    "follow",
+    "log_ranks",
+    "log_tail",
+    "merge_nodes",
+    "output",
+    "all_jobs",
+    "drain_node",
+    "drain_reason",
+)
 # What each does, the variables that bear on it, and one of them as an example.
 _ROLES = {
     "provision": (
@@ -18,7 +30,11 @@ _ROLES = {
         " ".join(s.name for s in fields(Settings)),
         'torch: "2.13.0"',
     ),
-    "check": ("Name what would break a job, and change nothing", f"network_only rpc hosts {_JOBS}", "rpc: true"),
+    "check": (
+        "Name what would break a job, and change nothing",
+        f"network_only rpc metrics_file hosts {_JOBS}",
+        "rpc: true",
+    ),
     "launch": (
         "Run the benchmark, or a script under torchrun",
         " ".join(

@@ -7,27 +7,34 @@ from allready.bench.history import Record
 from allready.jobs import ledger
 from allready.model import state as states
 from allready.model.cluster import Cluster
+from allready.model.codec import plain
 from allready.model.findings import Outcome
+from allready.model.wording import columns, moment
 from allready.network import peers
 from allready.node import hosts
+from allready.node.jobs.board import Notice
 from allready.node.jobs.records import JobPart
 from allready.readiness import gpu_rules
-from allready.report import text
 
 _HEADINGS = ("node", "state", "GPUs", "in use by", "driver", "torch", "notes")
 
 
 def outcome(cluster: Cluster, runs: list[Record]) -> Outcome:
+    cluster = cluster.excusing_drained()
     nodes = [
         _node(cluster, node) if node in cluster.surveys else {"name": node, "up": False} for node in cluster.selected
     ]
-    lines = text.columns([_HEADINGS, *map(_cells, nodes)], "<")
+    for name, row in zip(cluster.selected, nodes, strict=True):
+        row["drained"] = plain(cluster.drain(name))
+    lines = columns([_HEADINGS, *map(_cells, nodes)], "<")
     if any(node.get("drift") for node in nodes):
         lines.append("`allready plan` shows all drift, the firewall's included, and `allready provision` repairs it.")
     jobs = _jobs(cluster)
+    lines += [f"{node} was {drain}" for node in cluster.selected if (drain := cluster.drain(node))]
     for job in jobs:
         warned = f": {'; '.join(job['warnings'])}. See: allready inspect {job['id']}" if job["warnings"] else "."
-        lines.append(f"Job {job['id']} runs on {', '.join(job['nodes'])}{warned}")
+        doing = f"{'runs on' if job['state'] == 'running' else 'waits for'} {', '.join(job['nodes'])}"
+        lines.append(f"Job {job['id']} ({job['user']}, {job['command']}) {doing} since {moment(job['since'])}{warned}")
     last = None
     if runs:
         run = runs[-1]
@@ -37,7 +44,8 @@ def outcome(cluster: Cluster, runs: list[Record]) -> Outcome:
         lines.append(f"Last benchmark, {when}: {' '.join(filter(None, (run.verdict, causes and f'({causes})')))}")
     else:
         lines.append("No benchmark is stored on this machine.")
-    data = {"nodes": nodes, "jobs": jobs, "last_bench": last}
+    busy = any(own.notices or own.gpus.processes or own.runs_a_job for own in cluster.surveys.values())
+    data = {"nodes": nodes, "jobs": jobs, "last_bench": last, "busy": busy}
     return Outcome(cluster.down + gpu_rules.unmatched_names(cluster), data, lines)
 
 
@@ -45,7 +53,21 @@ def _jobs(cluster: Cluster) -> list[dict[str, Any]]:
     parts: dict[str, list[JobPart]] = {}
     for part in (part for survey in cluster.surveys.values() for part in survey.jobs):
         parts.setdefault(part.id, []).append(part)
-    return [{"id": job, "nodes": own[0].nodes, "warnings": list(ledger.warnings_of(own))} for job, own in parts.items()]
+    user = next((survey.user for survey in cluster.surveys.values()), "")
+    # A job that an earlier release started has no notice.
+    known = [Notice(job, own[0].nodes, state="running", since=own[0].created, user=user) for job, own in parts.items()]
+    return [
+        {
+            "id": job.id,
+            "nodes": job.nodes,
+            "warnings": list(ledger.warnings_of(parts.get(job.id, []))),
+            "user": job.user,
+            "state": ledger.public_state(job),
+            "command": job.program,
+            "since": job.since,
+        }
+        for job in ledger.distinct([*(survey.notices for survey in cluster.surveys.values()), known])
+    ]
 
 
 def _node(cluster: Cluster, node: str) -> dict[str, Any]:
@@ -54,7 +76,10 @@ def _node(cluster: Cluster, node: str) -> dict[str, Any]:
         "name": node,
         "up": True,
         "gpus": [card.name for card in cluster.cards(node)] or [f"10de:{d.device}" for d in cluster.devices(node)],
-        "users": sorted({process.user or f"pid {process.pid}" for process in survey.gpus.processes}),
+        "users": sorted(
+            {process.user or f"pid {process.pid}" for process in survey.gpus.processes}
+            | {job.user for job in survey.notices if job.state == "running"}
+        ),
         "driver": survey.gpus.loaded,
         "torch": f"image {survey.engine.layers or 'missing'}" if survey.engine else survey.environment.torch,
         "drift": _drift(cluster, node),
@@ -81,14 +106,14 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
 
 def _cells(node: dict[str, Any]) -> tuple[str, ...]:
     if not node["up"]:
-        return (node["name"], "down", "", "", "", "", "")
+        return (node["name"], "down" + ", drained" * bool(node["drained"]), "", "", "", "", "")
     gpus = ", ".join(
         f"{node['gpus'].count(name)} x {name.removeprefix('NVIDIA ')}" for name in dict.fromkeys(node["gpus"])
     )
     notes = ", ".join([*(["reboot pending"] if node["reboot"] else []), *node["drift"]])
     return (
         node["name"],
-        "up",
+        "up" + ", drained" * bool(node["drained"]),
         gpus or "-",
         ", ".join(node["users"]) or "-",
         node["driver"] or "-",

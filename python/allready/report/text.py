@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from allready.model.findings import Finding, Outcome
+from allready.model.wording import columns
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"error": "1;31", "warning": "1;33"}
@@ -32,14 +33,6 @@ def amount(count: int) -> str:
         if count >= factor:
             return f"{count / factor:.1f} {unit}"
     return f"{count} B"
-
-
-def columns(rows: list[tuple[str, ...]], align: str) -> list[str]:
-    """`align` is < or >. A cell is never cut to fit."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(f"{cell:{align}{width}}" for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    ]
 
 
 def _results(rows: list[dict[str, Any]]) -> list[str]:

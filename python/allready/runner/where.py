@@ -1,6 +1,8 @@
 """The options that every command passes on to Ansible."""
 
 import os
+import re
+import shlex
 from dataclasses import dataclass, field
 
 from allready.model.errors import InputError
@@ -38,6 +40,11 @@ class Where:
             *(["--ask-become-pass"] if self.sudo_password else []),
             *(["--ask-vault-pass"] if self.vault_password else []),
         ]
+
+    def completing(self, advice: str) -> str:
+        """A line that the user is given to type must go to the same cluster."""
+        options = "".join(f" -i {shlex.quote(source)}" for source in self.inventories)
+        return re.sub(r"allready (launch|bench)(?= --hosts )", lambda found: found[0] + options, advice)
 
     def answers(self) -> dict[str, str]:
         """Passwords are typed at Ansible's prompts: never on a command line, in the environment or in a file."""

@@ -7,8 +7,9 @@ argument_specs:
     options:
       allready_network_only: {type: bool, default: false, description: "check, provision: leave out torch and GPUs"}
       allready_rpc: {type: bool, default: false, description: "check: also make an RPC round trip between all pairs"}
+      allready_metrics_file: {type: raw, description: "check, benchmark: also write Prometheus' text format"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
-      allready_nodes: {type: raw, description: "use the first N nodes"}
+      allready_nodes: {type: raw, description: "use the first N nodes that are not drained"}
       allready_node_names: {type: raw, description: "use these nodes, in this order"}
       allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
       allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}

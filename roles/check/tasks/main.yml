@@ -5,16 +5,17 @@
   vars:
     ansible_become: false # see what a job would see, even where the play or the inventory says become
     __allready_purpose: check
+    __allready_metrics_of: check
   block:
     - name: Read the request
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
 
     - name: Survey
-      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: survey}
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: select}
 
     - name: Probe
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: probe}
 
     - name: Try RPC
       ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: job}
-      when: __allready_sequel.value is defined
+      when: __allready_sequel.value | default(none) is not none

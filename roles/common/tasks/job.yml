@@ -56,4 +56,4 @@
 # A benchmark that falls short goes on to find out why.
 - name: Run the job that follows
   ansible.builtin.include_tasks: job.yml
-  when: __allready_sequel.value is defined
+  when: __allready_sequel.value is defined and not __allready_sequel.value.again

@@ -23,10 +23,21 @@
   when: inventory_hostname in __allready_scope.value.selected
   register: __allready_news
 
+- name: Stop another user's job
+  allready.cluster.manage:
+    step: intervene
+    request: "{{ __allready_scope.value.request }}"
+    news: "{{ __allready_news.value }}"
+  vars:
+    ansible_become: true
+  when: __allready_news.value.foreign | default(none) is not none
+  register: __allready_intervened
+
 - name: Sum up
   allready.cluster.manage:
     step: verdict
     verb: "{{ __allready_verb }}"
     scope: "{{ __allready_scope.value }}"
     news: __allready_news
+    intervened: __allready_intervened
   run_once: true

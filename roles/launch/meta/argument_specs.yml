@@ -5,7 +5,8 @@ argument_specs:
     short_description: Run the benchmark, or a script under torchrun
     examples: "- hosts: cluster\n  roles: [allready.cluster.launch]\n  vars: {allready_script: train.py}\n"
     options:
-      allready_nodes: {type: raw, description: "use the first N nodes"}
+      allready_nodes: {type: raw, description: "use the first N nodes that are not drained"}
+      allready_any_nodes: {type: raw, description: "use any N nodes that are free"}
       allready_node_names: {type: raw, description: "use these nodes, in this order"}
       allready_nproc_per_node: {type: raw, description: "processes: one count for all nodes, or one for each"}
       allready_job_env: {type: raw, description: "variables for the job"}
@@ -26,6 +27,7 @@ argument_specs:
       allready_grace: {type: raw, description: "launch, stop: seconds from a rank's SIGTERM to its SIGKILL (default: 30)"}
       allready_stall_timeout: {type: raw, description: "end the job once it has been stuck for this many seconds (default: never)"}
       allready_no_watch: {type: bool, default: false, description: "do not watch the job for stuck and slow ranks"}
+      allready_wait_for_gpus: {type: bool, default: false, description: "wait until the GPUs are free"}
       allready_share_gpus: {type: bool, default: false, description: "run even on GPUs that someone else is using"}
       allready_no_check: {type: bool, default: false, description: "skip the probes before a job"}
       allready_min_bytes: {type: raw, description: "benchmark: the smallest message"}
@@ -37,6 +39,7 @@ argument_specs:
       allready_seconds: {type: raw, description: "benchmark: the time to aim for"}
       allready_pairs: {type: bool, default: false, description: "benchmark: measure every pair, even without a shortfall"}
       allready_accept: {type: bool, default: false, description: "benchmark: make this run the baseline"}
+      allready_metrics_file: {type: raw, description: "check, benchmark: also write Prometheus' text format"}
       allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
       allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}
       allready_image: {type: raw, description: "a ready image with torch, such as NGC's (default: none)"}

@@ -6,12 +6,13 @@
     ansible_become: false # a job is the login user's, even where the play or the inventory says become
     __allready_purpose: job
     __allready_launching: true
+    __allready_metrics_of: bench
   block:
     - name: Read the request
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
 
     - name: Survey
-      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: survey}
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: select}
 
     - name: Refuse a job that would hang
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: probe}
@@ -23,3 +24,7 @@
 
     - name: Run
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: job}
+
+    - name: Choose again, where another launch took the free nodes first
+      ansible.builtin.include_tasks: main.yml
+      when: __allready_sequel.value.again | default(false)

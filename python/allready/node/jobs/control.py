@@ -8,9 +8,9 @@ import signal
 import time
 
 from ..protocol import load
-from ..system import entries, read_json, write_json
+from ..system import entries, read_json, run, write_json
 from . import records, revival, store
-from .records import Excerpt, News, Report
+from .records import Excerpt, Foreign, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
@@ -39,21 +39,60 @@ def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
     """Asks for the end, and waits for it up to `seconds`. Asking again does no harm."""
     directory = store.locate(job, node)
     nodes, was_running = read_json(f"{directory}/job.json").get("nodes"), store.running(directory)
+    if not nodes:
+        return News(None, foreign=_foreign(job))
+    ask_to_stop(directory, grace)
+    if not has_ended(directory, seconds):
+        return News(nodes, was_running=True, grace=store.grace(directory))
+    store.sweep(directory)
+    return News(nodes, _report(directory), was_running=was_running)
+
+
+def _foreign(job: str) -> Foreign | None:
+    from .. import accounts, local  # here, since each import costs every poll time
+    from . import board
+
+    notice = next((notice for notice in board.read() if notice.id == job and notice.uid != os.getuid()), None)
+    if not notice:
+        return None
+    asker = local.user_name(os.getuid())
+    member = asker in read_json(accounts.RECORD).get("accounts", {})
+    return Foreign(notice.user, notice.nodes, asker, not member or run("sudo", "-n", "true").status == 0)
+
+
+def ask_to_stop(directory: str, grace: int | None, by: str = "") -> None:
     status = read_json(f"{directory}/status.json")
     revival.remove(status.get("revival"))
-    if was_running and store.supervised(status):
+    if "ending" not in status and store.supervised(status):
+        terms = {**({} if grace is None else {"grace_seconds": grace}), **({"by": by} if by else {})}
         with contextlib.suppress(OSError):  # a full disk must not keep a job from being stopped
-            if grace is not None:
-                write_json(f"{directory}/stop.json", {"format": records.FORMAT, "grace_seconds": grace})
+            if terms:
+                write_json(f"{directory}/stop.json", {"format": records.FORMAT, **terms})
         with contextlib.suppress(ProcessLookupError):
             os.kill(status["pid"], signal.SIGTERM)
+
+
+def has_ended(directory: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while store.running(directory):
         if time.monotonic() > deadline:
-            return News(nodes, was_running=True, grace=store.grace(directory))
+            return False
         time.sleep(0.05)
-    store.sweep(directory)
-    return News(nodes, _report(directory), was_running=was_running)
+    return True
+
+
+def await_turn(job: str, node: str, seconds: float) -> Report | None:
+    """None once the job has begun. Otherwise whom it waits for, or how it ended."""
+    directory, deadline = store.locate(job, node), time.monotonic() + seconds
+    while True:
+        running, status = store.running(directory), read_json(f"{directory}/status.json")
+        if "gpus" in status:
+            return None
+        if not running:
+            return _report(directory)
+        if status.get("waiting_for") or time.monotonic() > deadline:
+            return Report(waiting_for=status.get("waiting_for") or "its other nodes")
+        time.sleep(0.02)
 
 
 def _logs(directory: str) -> list[str]:
@@ -99,7 +138,7 @@ def _report(directory: str) -> Report:
         status["disk_full"] = store.is_full(directory)
     tails = {name: _tail(f"{directory}/{name}") for name in _logs(directory)}
     ranks, results = store.ranks(directory), store.documents(directory, "result-")
-    status.update(read_json(f"{directory}/watch.json"))
+    status.update(read_json(f"{directory}/watch.json"), waiting_for="")
     status.update({key: value for key, value in read_json(f"{directory}/job.json").items() if key in _FOR_A_VERDICT})
     return load(Report, dict(status, directory=directory, ranks=ranks, results=results, tails=tails))
 

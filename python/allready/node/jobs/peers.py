@@ -2,7 +2,7 @@
 
 Each side sends a JSON line every second. A line that carries an `ending` ends the job everywhere. So does a closed
 connection, which proves that the other side is gone. Silence proves nothing, and is borne for the job's patience.
-A line may also carry a `word` for the watch, which is left out while the connection is backed up.
+A line may also carry a word for the watch or about taking turns, which is left out while the connection is backed up.
 
 For a restart they meet anew, and nobody starts until all have come.
 """
@@ -40,16 +40,16 @@ class _Line:
         self.closed = False
         self._spoke = 0.0
         self._buffer = self._unsent = b""
-        self.word: tuple[float, Word] | None = None
+        self.words: dict[str, tuple[float, Word]] = {}
 
     def send(self, **message: object) -> None:
         self._spoke = time.monotonic()
         self._unsent += json.dumps(message).encode() + b"\n"
         self._flush(1 if "ending" in message else 0)
 
-    def say(self, word: Word) -> None:
-        if self.node and not (self._unsent or self.silent):
-            self.send(word=word)
+    def say(self, word: Word, topic: str, surely: bool) -> None:
+        if self.node and (surely or not (self._unsent or self.silent)):
+            self.send(**{topic: word})
 
     def _flush(self, seconds: float) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -71,8 +71,8 @@ class _Line:
             data, messages = b"", []
         self.closed = not data or len(self._buffer) > 1 << (24 if self.node else 16)
         self.heard = time.monotonic()
-        for message in (message for message in messages if "word" in message):
-            self.word = self.heard, message["word"]
+        for message in messages:
+            self.words.update({topic: (self.heard, message[topic]) for topic in ("word", "turn") if topic in message})
         return messages
 
     def loss(self) -> Ending | None:
@@ -134,18 +134,20 @@ class Heartbeat(threading.Thread):
                 self.notices.put(f"{node} is silent. The job goes on unless that lasts {self._patience:g} s.")
             for node in sorted(before - silent):
                 self.notices.put(f"{node} answers again.")
-            time.sleep(0.05)
+            with contextlib.suppress(OSError, ValueError):  # a line may have been closed meanwhile
+                select.select([line.connection for line in self._peers.lines if not line.closed], [], [], 0.05)
+            time.sleep(0.002)
 
-    def say(self, word: Word) -> None:
+    def say(self, word: Word, topic: str = "word", surely: bool = False) -> None:
         with self._turn:
             for line in self._peers.lines:
-                line.say(word)
+                line.say(word, topic, surely)
 
-    def words(self) -> dict[str, tuple[float, Word]]:
+    def words(self, topic: str = "word") -> dict[str, tuple[float, Word]]:
         """The latest from each node that we have a line to, with its age."""
         with self._turn:
-            lines = [line for line in self._peers.lines if line.node]
-            return {line.node: (time.monotonic() - line.word[0], line.word[1]) for line in lines if line.word}
+            lines = [line for line in self._peers.lines if line.node and topic in line.words]
+            return {line.node: (time.monotonic() - line.words[topic][0], line.words[topic][1]) for line in lines}
 
     def finished(self) -> None:
         with self._turn:

@@ -10,11 +10,29 @@ from ..containers import Container
 from ..watch.views import Alert
 
 FORMAT = 1
+STATE_FILE = "/etc/allready/cluster.json"
 GRACE_SECONDS = 30
 PORT_PLACEHOLDER = "{port}"
 # The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
 JobKind = Literal["script", "bench", "fabric", "pairs", "rpc"]
 Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port"]
+
+
+@dataclass
+class Claim:
+    """What a job asks of one node."""
+
+    gpus: list[str]
+    count: int
+    """It needs this many of `gpus`, which are UUIDs."""
+    ticket: float
+    """Its place in the queue."""
+    program: str
+    """What other users see of its command."""
+    wait: bool = False
+    share: bool = False
+    fixed: bool = False
+    """The user has said which GPUs it sees."""
 
 
 @dataclass
@@ -68,6 +86,7 @@ class Job:
     """How long a restart waits for a lost node."""
     relaunch: list[str] = field(default_factory=list)
     """The options and the script with which `launch` would go on from this job, quoted for a shell."""
+    claim: Claim | None = None
     format: int = FORMAT
 
     @property
@@ -81,6 +100,10 @@ class Ending:
     nodes: list[str] = field(default_factory=list)
     """Those that failed, fell silent or never came."""
     detail: str = ""
+    busy: bool = False
+    """It never began, since the jobs in `detail` had its GPUs."""
+    by: str = ""
+    """The administrator who stopped it."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +138,7 @@ class Report:
     """These two are what the watch last saw."""
     nodes: list[str] = field(default_factory=list)
     relaunch: list[str] = field(default_factory=list)
+    waiting_for: str = ""
 
     def left_by_itself(self, rank: Rank) -> bool:
         return rank.ended is not None and rank.ended < self.stopped and not rank.told_to_stop
@@ -137,6 +161,7 @@ class JobPart:
     alerts: list[Alert] = field(default_factory=list)
     name: str | None = None
     packages: list[str] = field(default_factory=list)
+    waiting_for: str = ""
 
 
 @dataclass
@@ -145,6 +170,17 @@ class Excerpt:
 
     ranks: list[int] = field(default_factory=list)
     tail: int | None = None
+
+
+@dataclass
+class Foreign:
+    """A job that is another user's."""
+
+    owner: str
+    nodes: list[str]
+    asker: str
+    may_have_sudo: bool
+    """False for a member without it, who has no password that sudo could ask for."""
 
 
 @dataclass
@@ -166,6 +202,7 @@ class News:
     name: str = ""
     """The job's own name for this node."""
     rejoin_seconds: float = 0
+    foreign: Foreign | None = None
 
 
 def jobs_root() -> str:

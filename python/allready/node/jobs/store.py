@@ -77,8 +77,9 @@ def listing(node: str) -> list[JobPart]:
             is_running = running(directory)
             failed = [rank for rank in ranks(directory) if rank.get("exit") and not rank.get("told_to_stop")]
             failures = sorted((rank["ended"], rank["exit"]) for rank in failed)
-            ending = read_json(f"{directory}/status.json").get("ending")
+            status = read_json(f"{directory}/status.json")
+            job.update(ending=status.get("ending"), waiting_for=status.get("waiting_for", "") if is_running else "")
             first_exit = failures[0][1] if failures else None
             alerts = read_json(f"{directory}/watch.json").get("alerts", []) if is_running else []
-            found.append(load(JobPart, dict(job, running=is_running, ending=ending, exit=first_exit, alerts=alerts)))
+            found.append(load(JobPart, dict(job, running=is_running, exit=first_exit, alerts=alerts)))
     return found

@@ -19,11 +19,13 @@ from ..watch.views import Sight
 from . import processes, revival, store, units
 from .peers import Heartbeat
 from .records import FORMAT, Ending, Job
+from .turns import Turn
 
 # After a failure, the other ranks get this long to say what they saw, and in the end torchrun this long to go.
 _LAST_WORDS_SECONDS = 2
 _TERMINATE_SECONDS = 5
 _SIGN_OF_LIFE_SECONDS = 60
+_QUIET_SECONDS = 5
 _WORTH_A_RESTART = ("failed", "lost", "deadline")
 
 
@@ -51,6 +53,7 @@ class Supervisor:
         self._stop_asked = False
         self._began = self._going_down = False
         self._shown = Sight()
+        self._turn = Turn(self._job, self._job.claim, directory) if self._job.claim else None
         self._status: dict[str, Any] = {
             "format": FORMAT,
             "machine": store.machine(),
@@ -68,7 +71,12 @@ class Supervisor:
         elif not store.supervised(earlier):
             self._status["revival"] = earlier["revival"] if earlier else self._arrange_revival()
             self._status["restarts"] = earlier.get("restarts", 0)
-            if ending := self._run_with_restarts(rebooted=bool(earlier)):
+            self._status.update({"gpus": earlier["gpus"]} if "gpus" in earlier else {})
+            self._post_notice()
+            ending = self._run_with_restarts(rebooted=bool(earlier))
+            if self._turn:
+                self._turn.end()
+            if ending:
                 revival.remove(self._status["revival"])
                 self._record(ending=asdict(ending))
 
@@ -77,7 +85,7 @@ class Supervisor:
         job = self._job
         ending = Ending("lost", [job.node], "it was restarted") if rebooted else self._run_once(0)
         # Only a run that began is tried again. Otherwise it is the wait for a node that has failed.
-        began = rebooted or self._began
+        began = self._began or (rebooted and not self._awaits_turn)
         while began and ending.reason in _WORTH_A_RESTART and self._status["restarts"] < job.max_restarts:
             restarts = self._status["restarts"] + 1
             if not self._going_down:
@@ -90,6 +98,57 @@ class Supervisor:
             else:
                 break
         return ending
+
+    @property
+    def _awaits_turn(self) -> bool:
+        return self._turn is not None and not self._turn.come
+
+    def _post_notice(self) -> None:
+        if self._turn and "gpus" in self._status:
+            self._turn.resume(self._status["gpus"])
+        try:
+            if self._turn:
+                self._turn.post()
+        except OSError as error:
+            _say(f"Other users will not see that this job has its GPUs here: {error}")
+
+    def _await_turn(self, peers: Heartbeat) -> Ending | None:
+        turn, quiet_until = self._turn, 0.0
+        while turn and not turn.come:
+            if ending := self._interruption(peers) or (turn.advance(peers) if peers.port else None):
+                return ending
+            if turn.come:
+                self._status.update(gpus=turn.held, waiting_for="")
+                self._show_gpus(turn)
+            elif turn.waiting_for != self._status.get("waiting_for", "") and time.monotonic() > quiet_until:
+                quiet_until = time.monotonic() + _QUIET_SECONDS
+                self._record(waiting_for=turn.waiting_for)
+                self._status["waiting_for"] = turn.waiting_for
+                if self._job.node == self._job.nodes[0]:
+                    _say(f"Waiting for {turn.waiting_for}.")
+            time.sleep(0.1 if turn.waiting_for else 0.005)
+        return None
+
+    def _show_gpus(self, turn: Turn) -> None:
+        """A job that did not wait also sees the GPUs that nobody has, as it would under a plain torchrun."""
+        claim = self._job.claim
+        visible = turn.held + ([] if claim and claim.wait else turn.spare)
+        if claim and not (claim.fixed or claim.share) and visible != claim.gpus:
+            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
+            write_json(f"{self._directory}/job.json", asdict(self._job))
+
+    def _interruption(self, peers: Heartbeat) -> Ending | None:
+        """What ends a job whether it waits or runs."""
+        if self._stop_asked:
+            self._going_down = revival.machine_is_going_down()
+            if self._going_down:
+                return Ending("lost", [self._job.node], "it was shut down")
+            return Ending("stopped", [self._job.node], by=read_json(f"{self._directory}/stop.json").get("by", ""))
+        while not peers.notices.empty():
+            _say(peers.notices.get())
+        if self._turn:
+            self._turn.keep_fresh()
+        return peers.ending
 
     def _arrange_revival(self) -> str | None:
         job = self._job
@@ -109,12 +168,14 @@ class Supervisor:
         with contextlib.suppress(OSError):
             write(f"{self._directory}/running", b"", 0o600)
         self._record()
-        lookout = self._start_lookout(peers)
+        lookout = None
         try:
-            ending = self._watch(peers, lookout)
+            if not (ending := self._await_turn(peers)):
+                lookout = self._start_lookout(peers)
+                ending = self._watch(peers, lookout)
         except OSError as error:
             ending = Ending("failed", [job.node], str(error))
-        self._status["ended"], self._began = time.time(), peers.port is not None
+        self._status["ended"], self._began = time.time(), peers.port is not None and not self._awaits_turn
         self._status.update({"restarts": peers.restarts} if self._began else {})
         # The others go on waiting for a node that goes down before their restart.
         peers.end(ending, announce=self._began or not self._going_down)
@@ -175,19 +236,10 @@ class Supervisor:
         started = touched = time.monotonic()
         finished, told = False, False
         while True:
-            if self._stop_asked:
-                self._going_down = revival.machine_is_going_down()
-                return (
-                    Ending("lost", [job.node], "it was shut down")
-                    if self._going_down
-                    else Ending("stopped", [job.node])
-                )
-            while not peers.notices.empty():
-                _say(peers.notices.get())
             if lookout:
                 self._show(Sight(alerts=lookout.sight.alerts))
-            if peers.ending:
-                return peers.ending
+            if ending := self._interruption(peers):
+                return ending
             if time.monotonic() - touched > _SIGN_OF_LIFE_SECONDS:
                 touched = time.monotonic()
                 with contextlib.suppress(OSError):

@@ -6,12 +6,12 @@ from allready.bench import investigation
 from allready.bench import plan as bench
 from allready.bench.history import Record
 from allready.config.scope import Scope
-from allready.jobs import plan, runtime
+from allready.jobs import plan, runtime, selection
 from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
 from allready.model.findings import Finding, Outcome, merged
 from allready.node.depot.trees import Cargo
-from allready.node.jobs import installed, start
+from allready.node.jobs import control, installed, start, turns
 from allready.node.jobs.installed import Installed
 from allready.node.jobs.outputs import Outputs
 from allready.node.jobs.records import Excerpt, Job, Report
@@ -56,7 +56,9 @@ class ActionModule(NodeStep):
         sequel = sequel or Sequel("script" if request.script else "bench")
         if sequel.kind not in ("script", "bench"):
             request = replace(request, nproc_per_node=(1,), share_gpus=request.share_gpus or sequel.kind == "rpc")
+        request = replace(request, wait_for_gpus=request.wait_for_gpus and scope.must_queue)
         placement = plan.place(cluster, request, sequel.verbs)
+        placement.findings.extend(selection.stale(scope.stale))
         cargo, waybill = dict.fromkeys(cluster.selected, Cargo()), None
         if sequel.kind == "script":
             earlier.values.update({own.name: own for parts in left_behind.values.values() for own in parts})
@@ -108,8 +110,10 @@ class ActionModule(NodeStep):
     def follow(self, job: Job, all_started: bool, detach: bool) -> Report | None:
         if not all_started:
             self.stop_job(job.id, None)
-        if detach or not all_started:
             return None
+        if detach:
+            seconds = job.join_seconds + turns.HOLD_SECONDS
+            return self.call(seconds + 60, control.await_turn, job.id, self.node, seconds)
         lines = Excerpt() if job.kind == "script" else None
         return self.follow_job(job.id, lines, True, job.patience_seconds, rejoin=job.rejoin_seconds).report
 

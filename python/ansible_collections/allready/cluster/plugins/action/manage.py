@@ -10,7 +10,8 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, merge, verdict
 from allready.model.findings import Outcome
-from allready.node.jobs import expiry, outputs, store
+from allready.node.jobs import board, expiry, intervention, outputs, store
+from allready.node.jobs.board import Board
 from allready.node.jobs.outputs import Outputs
 from allready.node.jobs.records import Excerpt, JobPart, News
 from allready.node.system import NodeError
@@ -47,8 +48,11 @@ class ActionModule(NodeStep):
         absent = merge.absent(list(parts.values())) if self.node == next(iter(parts), None) else []
         return self.call(HOURS, outputs.left_behind, job, absent, self.node) if absent else []
 
-    def listing(self, scope: Scope, parts: PerNode[list[JobPart]]) -> Outcome:
-        return ledger.listing(parts.values, parts.absences(scope.selected))
+    def board(self) -> Board:
+        return self.call(60, board.look)
+
+    def listing(self, scope: Scope, parts: PerNode[list[JobPart]], boards: PerNode[Board]) -> Outcome:
+        return ledger.listing(parts.values, parts.absences(scope.selected), boards.values)
 
     def inspect(self, job: str) -> Inspection:
         return self.call(75, inspection.inspect, job, self.node)
@@ -72,8 +76,17 @@ class ActionModule(NodeStep):
         self.result["changed"] = news.was_running
         return news
 
-    def verdict(self, verb: Verb, scope: Scope, news: PerNode[News]) -> Outcome:
+    def intervene(self, request: Request, news: News) -> None:
+        """Stops another user's job, as root."""
+        if news.foreign and news.foreign.may_have_sudo:
+            self.call(HOURS, intervention.stop, request.job or "", news.foreign.asker, request.grace)
+            self.result["changed"] = True
+
+    def verdict(self, verb: Verb, scope: Scope, news: PerNode[News], intervened: PerNode[None]) -> Outcome:
         job, members = scope.request.job or "", {node: own.nodes for node, own in news.values.items()}
+        foreign = {node: own.foreign for node, own in news.values.items() if own.foreign}
+        if foreign and not any(members.values()):
+            return ledger.intervention(job, foreign, intervened.absences(foreign), news.absences(scope.selected))
         outcome = Outcome(ledger.absences(job, members, news.absences(scope.selected)), {"job": job})
         parts = {node: own for node, own in news.values.items() if own.nodes}
         if verb == "stop":

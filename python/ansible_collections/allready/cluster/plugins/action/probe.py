@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from allready.check import plan, verdict
 from allready.check.evidence import Evidence
 from allready.config.scope import Scope
+from allready.jobs import selection
 from allready.jobs.plan import place
 from allready.launch.sequence import Sequel
 from allready.model.errors import Refusal
@@ -62,7 +63,7 @@ class ActionModule(NodeStep):
         listeners: PerNode[Listener],
         observed: PerNode[Observed],
         before_job: bool,
-    ) -> Outcome | Sequel:
+    ) -> Outcome | Sequel | None:
         """Before a job, it speaks only to refuse."""
         observed.failures.update(listeners.failures)
         answers = {node: observed.values[node] for node in probes.nodes if node in observed.values}
@@ -73,6 +74,11 @@ class ActionModule(NodeStep):
             outcome = verdict.before_a_job(seen)
             return Sequel("script" if scope.request.script else "bench", verbs=seen.verbs) if outcome.ok else outcome
         outcome = verdict.outcome(seen, scope.request.network_only)
+        outcome.findings += selection.stale(scope.stale)
+        outcome.data["unchecked"] += scope.notes
+        outcome.summary += [f"Not checked: {note}" for note in scope.notes]
+        if scope.request.drain_node:
+            return verdict.about_a_repair(outcome, scope.request.drain_node)
         if scope.request.rpc and outcome.ok:
             return Sequel("rpc", check=outcome)
         outcome.data["unchecked"] += ["RPC, because of the errors above"] * scope.request.rpc

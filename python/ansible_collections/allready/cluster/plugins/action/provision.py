@@ -21,7 +21,7 @@ class ActionModule(Step):
         outside_limit: PerNode[Survey],
         supplies: PerNode[Supply] = _UNASKED,
     ) -> Plan:
-        cluster = cluster_of(scope, surveys, outside_limit.values)
+        cluster = cluster_of(scope, surveys, outside_limit.values).excusing_drained()
         cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
         return planning.provision(cluster, supplies.values, scope.planned, cache)
 

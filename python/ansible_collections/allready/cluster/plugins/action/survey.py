@@ -1,5 +1,8 @@
 """Reads a node. Changes nothing."""
 
+import time
+from dataclasses import replace
+
 from allready.config.settings import Settings
 from allready.node import packages, survey
 from allready.node.packages.model import Repositories, Supply
@@ -10,11 +13,12 @@ from allready.plugins.remote import NodeStep
 class ActionModule(NodeStep):
     tolerant = True
 
-    def act(self, purpose: survey.Purpose, settings: Settings) -> survey.Survey:
+    def act(self, purpose: survey.Purpose, settings: Settings, witness: bool = False) -> survey.Survey:
+        """A `witness` is not waited for."""
         members = {member.name: member.uid for member in settings.users}
         try:
-            return self.call(
-                75,
+            found = self.call(
+                3 if witness else 75,
                 survey.survey,
                 purpose,
                 settings.env,
@@ -27,7 +31,9 @@ class ActionModule(NodeStep):
             if self.by_module or error.kind not in ("no-python", "crashed"):
                 raise
             self.by_module = True  # python3 may be missing or too old, where Ansible can find another
-            return self.act(purpose, settings)
+            return self.act(purpose, settings, witness)
+        ahead = found.clock - time.time()
+        return replace(found, clock=ahead if abs(ahead) > 2 else 0)  # less may be only the time on the way
 
     def supply(self, repositories: Repositories) -> Supply:
         """What it could install."""

@@ -1,0 +1,26 @@
+"""An administrator stopping someone else's job."""
+
+from __future__ import annotations
+
+import os
+import pwd
+
+from ..system import NodeError
+from . import board, control, store
+
+
+def stop(job: str, by: str, grace: int | None) -> None:
+    """Root acts as the owner: a file server may not let root in, and a notice's words are only the owner's."""
+    for notice in (notice for notice in board.read() if notice.id == job):
+        if not (child := os.fork()):
+            status = 1
+            try:
+                os.setgroups([])
+                os.setgid(pwd.getpwuid(notice.uid).pw_gid)
+                os.setuid(notice.uid)
+                control.ask_to_stop(notice.directory, grace, by)
+                status = int(not control.has_ended(notice.directory, store.grace(notice.directory) + 60))
+            finally:
+                os._exit(status)
+        if os.waitpid(child, 0)[1]:
+            raise NodeError(f"{notice} has not ended. A disk or GPU may hang there.")

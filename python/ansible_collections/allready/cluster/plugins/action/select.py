@@ -1,0 +1,40 @@
+"""Choosing the nodes for a check or a job, and closing a node to new jobs."""
+
+import time
+from dataclasses import replace
+
+from allready.config.scope import Scope
+from allready.jobs import ledger, selection
+from allready.model.errors import Refusal
+from allready.model.findings import Outcome
+from allready.model.state import Drain
+from allready.node.survey import Survey
+from allready.plugins.step import PerNode, Step, cluster_of, say
+
+
+class ActionModule(Step):
+    def act(self, scope: Scope, surveys: PerNode[Survey], last_look: bool) -> Scope:
+        chosen = selection.choose(scope, cluster_of(scope, surveys, surveys.values), last_look)
+        for note in chosen.notes if self.variables.get("__allready_launching") else ():
+            say(f"Leaving out {note}")
+        return chosen
+
+    def drains(self, scope: Scope, surveys: PerNode[Survey], draining: bool) -> str:
+        """The new text of cluster.json."""
+        cluster, node = cluster_of(scope, surveys), scope.request.drain_node or ""
+        if not cluster.reached:
+            raise Refusal(*cluster.down)
+        name, drained = cluster.own_name(node) or node, dict(cluster.state.drained)
+        earlier = drained.pop(name, None) or Drain(cluster.surveys[cluster.first].user, time.time())
+        if draining:
+            drained[name] = replace(earlier, reason=scope.request.drain_reason or earlier.reason)
+        return cluster.state.with_drains(drained).as_text()
+
+    def drained(self, scope: Scope, surveys: PerNode[Survey], draining: bool) -> Outcome:
+        cluster, node = cluster_of(scope, surveys), scope.request.drain_node or ""
+        jobs = cluster.surveys[node].notices if node in cluster.surveys else []
+        outcome = Outcome(ledger.tolerated([finding for finding in cluster.down if finding.nodes != [node]]))
+        outcome.data = {"node": node, "drained": draining, "jobs": [job.id for job in jobs]}
+        outcome.summary = [f"{node} takes no new jobs." if draining else f"{node} takes jobs again."]
+        outcome.summary += [f"Left to finish there: {job}" for job in jobs if draining and job.state == "running"]
+        return outcome

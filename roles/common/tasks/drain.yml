@@ -1,0 +1,35 @@
+---
+- name: Read the request
+  ansible.builtin.import_tasks: request.yml
+
+- name: Survey
+  ansible.builtin.import_tasks: survey.yml
+  vars:
+    ansible_become: false
+    __allready_purpose: job
+
+- name: Work out the cluster's new record
+  allready.cluster.select:
+    step: drains
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    draining: "{{ __allready_draining }}"
+  run_once: true
+  register: __allready_record
+
+# On every node that answers, so that it holds while the drained one is dead.
+- name: Record it
+  allready.cluster.files:
+    surveyed: {}
+    content:
+      /etc/allready/cluster.json: "{{ __allready_record.value }}"
+  become: true
+  when: __allready_survey.value is defined
+
+- name: Sum up
+  allready.cluster.select:
+    step: drained
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    draining: "{{ __allready_draining }}"
+  run_once: true
