@@ -75,7 +75,7 @@ class Site:
 
     def install(self, *packages, nodes=None):
         control.ask(self.lab, "packages", *packages)
-        for node in nodes or [node.name for node in self.lab.nodes()]:
+        for node in [node.name for node in self.lab.nodes()] if nodes is None else nodes:
             self.on(
                 node,
                 f"DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends {' '.join(packages)}",
@@ -92,8 +92,9 @@ class Site:
         source = other.lab.disk(other.lab.node("n1")) / "upper/opt"
         for node in self.lab.nodes():
             # /home is a plain directory on the same file system, which the node sees at once.
-            run(*host.as_root(["cp", "-al", str(source), str(self.lab.disk(node) / "home/.opt")])).succeeded()
-            self.on(node.name, "echo '/home/.opt /opt none bind' >> /etc/fstab; mount /opt")
+            copy = f"home/.opt-{node.name}"
+            run(*host.as_root(["cp", "-al", str(source), str(self.lab.disk(node) / copy)])).succeeded()
+            self.on(node.name, f"echo '/{copy} /opt none bind' >> /etc/fstab; mount /opt")
         return self
 
     def settle(self, nodes=None):

@@ -155,7 +155,9 @@ def test_members(cluster, tmp_path):
             cluster.inventory.read_text(),
         )
     for name in people:
-        assert f"--user {name}" in admin.allready("user add", name, "--key", tmp_path / f"{name}.pub").succeeded().err
+        assert (
+            f"--from {name}@n1" in admin.allready("user add", name, "--key", tmp_path / f"{name}.pub").succeeded().err
+        )
     assert set(cluster.everywhere("id -u kim")) == {"20001\n"}
     assert admin.allready("provision").succeeded().json["changed"] == {}
     assert (

@@ -4,7 +4,7 @@ import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,9 @@ from allready.cli.target import Target, on_cluster, option
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
+if TYPE_CHECKING:
+    from allready.onboarding.host_specs import Host
+
 init_app = typer.Typer()
 app = typer.Typer(
     help="Add, remove or drain a machine.", epilog="Example: allready node add gpu5", no_args_is_help=True
@@ -22,7 +25,10 @@ app = typer.Typer(
 
 @init_app.command(epilog="Example: allready init 'admin@gpu[01-04]' machines.csv -o inventory/hosts.yml")
 def init(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="[USER@]HOST[:PORT], a range, or a file.")],
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="SOURCE...", help="[USER@]HOST[:PORT], a range, or a file.")
+    ] = None,
+    node: Annotated[str | None, option("[USER@]NODE[:PORT]", "Take the list from a cluster's node.", "--from")] = None,
     to: Annotated[str, option("FILE", "The inventory to write.", "-o", "--output")] = "inventory/hosts.yml",
     user: Annotated[str | None, option("NAME", "The login, where a source names none.")] = None,
     jump: Annotated[str | None, option("[USER@]HOST[:PORT]", "A jump host on the way to all.")] = None,
@@ -31,7 +37,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write an inventory and, in a terminal, make first contact with each machine."""
-    from allready.onboarding import first_contact, host_lists, host_specs, inventory_files, inventory_text
+    from allready.onboarding import copied_list, first_contact, host_lists, host_specs, inventory_files, inventory_text
 
     outcome, talking = Outcome(), sys.stdin.isatty() and sys.stderr.isatty()
     try:
@@ -39,18 +45,25 @@ def init(
         host_specs.parse(jump or "")
     except ValueError as error:
         raise InputError(f"--user or --jump cannot be read: {error}.", "See: allready init --help") from None
-    hosts = [replace(host, user=host.user or login) for host in host_lists.gather(sources, outcome.summary)]
+    if bool(sources) == bool(node):
+        raise InputError("init needs either machines, or --from.", "Example: allready init admin@gpu1 admin@gpu2")
+    given = [_one_machine(node)] if node else host_lists.gather(sources or [], outcome.summary)
+    hosts = [replace(host, user=host.user or login) for host in given]
     output = Path(to)
     if to.endswith("/") or output.is_dir():
         raise InputError(f"{output} is a directory.", f"Name a file, such as {output / 'hosts.yml'}.")
     if output.suffix.lower() in (".toml", ".json"):
         raise InputError(f"{output} would hold INI, which its name belies.", "End the name with .yml or .ini.")
+    if node and output.suffix.lower() not in ("", ".yml", ".yaml"):
+        raise InputError(f"{output} would hold YAML, which its name belies.", "End the name with .yml.")
     if output.exists() and not force and not (talking and typer.confirm(f"Overwrite {output}?", err=True)):
         raise InputError(f"{output} exists, and was left as it is.", "Name another file, or add --force.")
     ssh = [*(["-F", str(ssh_config.absolute())] if ssh_config else []), *([f"-oProxyJump={jump}"] if jump else [])]
     shared = {"ansible_ssh_common_args": shlex.join(ssh)} if ssh else {}
-    inventory_files.Edit(output, inventory_text.new(output, hosts, shared)).save()
-    for host in hosts if talking else ():
+    copy = copied_list.take(hosts[0], ssh) if node else None
+    hosts = copy.hosts if copy else hosts
+    inventory_files.Edit(output, copy.text if copy else inventory_text.new(output, hosts, shared)).save()
+    for host in hosts if talking and not copy else ():
         met = first_contact.meet(
             host, ssh, lambda ask: typer.confirm(ask, True, err=True), lambda line: typer.echo(line, err=True)
         )
@@ -58,7 +71,7 @@ def init(
     chosen = "" if output.parent == Path("inventory") else f" -i {shlex.quote(str(output))}"
     outcome.summary += [
         f"Wrote {output}, with {len(hosts)} machine{'s' * (len(hosts) > 1)}: {host_lists.shown(hosts)}.",
-        f"Next: allready provision{chosen}",
+        f"Next: allready {'status' if copy else 'provision'}{chosen}",
     ]
     outcome.data = {"inventory": str(output), "hosts": [vars(host) for host in hosts]}
     raise Finished(outcome, as_json)
@@ -72,15 +85,9 @@ def add(
     address: Annotated[str | None, option("ADDRESS", "Where SSH finds it, if not by its name.")] = None,
 ) -> Outcome:
     """List a machine in the inventory, provision it, and tell its peers."""
-    from allready.onboarding import host_specs, inventory_files, inventory_text
+    from allready.onboarding import inventory_files, inventory_text
 
-    try:
-        (host,) = host_specs.parse(name)
-        host = replace(host, address=host_specs.checked_name(address) if address else None)
-    except ValueError:
-        raise InputError(
-            f"{name!r} is not one machine.", "Give [USER@]NAME[:PORT], and an address with --address."
-        ) from None
+    host = _one_machine(name, address)
     details = "".join(f" {key}={value}" for key, value in inventory_text.variables(host).items())
     by_hand = f"Add `{host.name}{details}` to the group `cluster` yourself, then run: allready provision"
     files = inventory_files.host_files(target.where.sources())
@@ -139,3 +146,15 @@ def undrain(
 ) -> Outcome:
     """Check a drained machine, and let jobs onto it again."""
     return target.play("undrain", {"drain_node": name, "no_check": no_check}).outcome
+
+
+def _one_machine(name: str, address: str | None = None) -> "Host":
+    from allready.onboarding import host_specs
+
+    try:
+        (host,) = host_specs.parse(name)
+        return replace(host, address=host_specs.checked_name(address) if address else None)
+    except ValueError:
+        raise InputError(
+            f"{name!r} is not one machine.", "Give [USER@]NAME[:PORT]. `node add` takes an address with --address."
+        ) from None

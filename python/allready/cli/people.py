@@ -17,12 +17,22 @@ app = typer.Typer(
     help="Add, remove or list members.", epilog="Example: allready user add kim --key kim.pub", no_args_is_help=True
 )
 
-_WELCOME = """
-Welcome, {name}. With allready installed on your own computer:
-  allready init {nodes} --user {name}
-  allready check
-  allready launch train.py
-Your jobs' files are in ~/.local/state/allready/jobs on each node; `allready fetch JOB` brings them home."""
+_FROM_A_NODE = """
+Welcome, {name}. Log in, and allready is there:
+  ssh {name}@{node}"""
+_FROM_AFAR = """
+Welcome, {name}. With allready installed on your own computer, take the cluster's list:
+  allready init --from {name}@{node}"""
+_FIRST_JOB = """
+See who is doing what, and run a first job:
+  allready status
+  mkdir -p hello
+  echo 'import torch.distributed as d; d.init_process_group("gloo"); print("rank", d.get_rank())' > hello/hello.py
+  allready launch --wait --nodes {count} hello/hello.py
+`allready fetch last` brings you the files that a job wrote."""
+_BY_HAND = """
+For torch without a job, on any node:
+  . {env}/bin/activate"""
 
 
 @app.command(epilog="Example: allready user add kim --key kim.pub")
@@ -57,7 +67,7 @@ def add(
         outcome.summary += (
             [f"Note: the docker group amounts to root on every node, and {name} is in it."] if docker else []
         )
-        outcome.summary.append(_WELCOME.format(name=name, nodes=" ".join(outcome.data["nodes"])))
+        outcome.summary.append(_welcome(name, outcome.data))
     return outcome
 
 
@@ -92,6 +102,12 @@ def list_(target: Target) -> Outcome:
     outcome = target.play("user_list").outcome
     outcome.summary = outcome.summary or (["No members are declared."] if outcome.ok else [])
     return outcome
+
+
+def _welcome(name: str, cluster: dict[str, Any]) -> str:
+    note = (_FROM_A_NODE if cluster["login"] else _FROM_AFAR) + _FIRST_JOB + _BY_HAND * bool(cluster["env"])
+    node = (cluster["login"] or cluster["nodes"])[0]
+    return note.format(name=name, node=node, count=min(2, len(cluster["nodes"])), env=cluster["env"])
 
 
 def _without_key(name: str, declaration: dict[str, Any], given: str) -> "Member":

@@ -9,7 +9,7 @@ from allready.config.settings import Settings
 
 # The parts of provisioning. Each is a role, and a tag.
 Concern = Literal[
-    "peer_network", "job_limits", "nvidia_driver", "torch_environment", "cuda_toolkit", "containers", "members"
+    "peer_network", "job_limits", "nvidia_driver", "torch_environment", "cuda_toolkit", "containers", "members", "login"
 ]
 CONCERNS: tuple[Concern, ...] = get_args(Concern)
 

@@ -23,7 +23,7 @@ def _driver(value: object) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    """One node's view. Those marked `per_node` may differ between nodes."""
+    """One node's view. Those marked `per_node` may differ between nodes. Members do not get the `private` ones."""
 
     torch: str | None = variable(
         None, TORCH_VERSION, "torch version, in quotes", unset="the provisioned one, else the newest that fits"
@@ -33,7 +33,10 @@ class Settings:
         (), values.requirements, "more requirements for the environment; each needs a wheel", unset="none"
     )
     torch_index: str = variable(
-        "https://download.pytorch.org/whl", _URL, "where the controller finds builds that pip's own sources lack"
+        "https://download.pytorch.org/whl",
+        _URL,
+        "where the controller finds builds that pip's own sources lack",
+        private=True,
     )
     env: str | None = variable(
         None,
@@ -71,19 +74,20 @@ class Settings:
     dockerfile: str | None = variable(None, values.text, "your own Dockerfile, on the controller", unset="none")
     image: str | None = variable(None, _IMAGE, "a ready image with torch, such as NGC's", unset="none")
     restart_engine: bool = variable(
-        False, values.flag, "restart Docker for a new setting even while containers run", per_node=True
+        False, values.flag, "restart Docker for a new setting even while containers run", per_node=True, private=True
     )
     users: tuple[members.Member, ...] = variable(
         (),
         members.parse,
         "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed`",
+        private=True,
         unset="none",
     )
     login: bool = variable(
         False, values.flag, "members can use `allready` on this node, with nothing to set up", per_node=True
     )
     copied_from: str | None = variable(
-        None, values.text, "set by `init --from`: this list is a copy, which may go stale", unset="none"
+        None, values.text, "set by `init --from`: this list is a copy, which may go stale", unset="none", private=True
     )
     keep_days: int = variable(30, values.whole(1), "days that a job's directory is kept after its last sign of life")
     cache_gb: int = variable(
@@ -128,13 +132,21 @@ class Settings:
         "https://developer.download.nvidia.com/compute/cuda/repos",
         _URL,
         "NVIDIA's repositories, or a mirror of them",
+        private=True,
         per_node=True,
     )
     proxy: str | None = variable(
-        None, _URL, "a proxy for a node's system packages, and for the image's", unset="none", per_node=True
+        None,
+        _URL,
+        "a proxy for a node's system packages, and for the image's",
+        unset="none",
+        per_node=True,
+        private=True,
     )
     toolkit: bool = variable(True, values.flag, "install the CUDA toolkit (nvcc) that matches torch", per_node=True)
-    reboot: bool = variable(False, values.flag, "reboot idle nodes that wait for it, one at a time", per_node=True)
+    reboot: bool = variable(
+        False, values.flag, "reboot idle nodes that wait for it, one at a time", per_node=True, private=True
+    )
     timeout: int = variable(60, values.whole(1, 86400), "seconds that a benchmark waits for a silent rank")
     patience: int = variable(120, values.whole(10, 86400), "seconds that a script's job waits for a silent node")
 

@@ -1,7 +1,7 @@
 """An environment pinned down to the bytes."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from allready.node.environment import Wheel
 
@@ -33,3 +33,13 @@ class Lock:
     def identity(self, python: str) -> str:
         content = " ".join([python, *sorted(wheel.sha256 for wheel in self.wheels)])
         return hashlib.sha256(content.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class EnvironmentStep:
+    identity: str
+    python: str
+    pins: list[str]
+    wheels: list[Wheel]
+    installer: Wheel | None
+    earlier_pins: list[str] = field(default_factory=list)

@@ -63,7 +63,11 @@ def _peer(cluster: Cluster, node: str, address: str) -> Peer:
     named = None if address in given else min(given, key=lambda own: ":" in own, default=None)
     denying = any(settings.firewall == "deny" for settings in cluster.settings.values())
     others = [own for own in held if own not in (address, named) and denying]
-    return Peer(address, names, named, (named or address) in by_dns, others)
+    keys = survey.setup.login.host_keys if survey.setup else earlier.host_keys
+    # sudo hides the port by which we came.
+    ports = survey.setup.ssh_ports if survey.setup else []
+    port = survey.ssh_port if survey.ssh_port in ports else min(ports, default=survey.ssh_port)
+    return Peer(address, names, named, (named or address) in by_dns, others, port, keys)
 
 
 def clashes(peers: dict[str, Peer]) -> list[Finding]:

@@ -28,6 +28,10 @@ def compile_when_idle(environment: str) -> None:
         run(*command, seconds=3600)
 
 
+def compile_now(environment: str) -> None:
+    run(f"{environment}/bin/python", "-I", "-c", _PROGRAM, f"{environment}/lib", "/ansible_test/", seconds=3600)
+
+
 def stop() -> None:
     if not os.geteuid():
         run("systemctl", "stop", UNIT)

@@ -73,7 +73,9 @@ def missing_wheels(root: str, wheels: list[Wheel]) -> list[str]:
     return [wheel.file for wheel in missing]
 
 
-def build(root: str, identity: str, python: str, wheels: list[Wheel], installer: Wheel, inbox: str) -> bool:
+def build(
+    root: str, identity: str, python: str, wheels: list[Wheel], installer: Wheel, inbox: str, with_torch: bool = True
+) -> bool:
     """Take new wheels from `inbox`, build, try, and only then point `root`/env at the result. False if it was there."""
     os.umask(0o022)
     for name in ("envs", "wheels"):
@@ -90,6 +92,10 @@ def build(root: str, identity: str, python: str, wheels: list[Wheel], installer:
         target = tempfile.mkdtemp(dir=f"{root}/envs", prefix=f"{identity}-")
         try:
             _install(root, target, python, wheels, installer)
+            if with_torch:  # this also writes the bytecode that every job needs
+                must(f"{target}/bin/python", "-I", "-c", "import torch.distributed.run", seconds=600)
+            else:
+                bytecode.compile_now(target)
             # A power cut must not leave a complete-looking environment of empty files.
             run("sync", "--file-system", target, seconds=600)
             record = {"format": 1, "id": identity, "fingerprint": _fingerprint(target)}
@@ -97,9 +103,10 @@ def build(root: str, identity: str, python: str, wheels: list[Wheel], installer:
         except BaseException:
             shutil.rmtree(target, ignore_errors=True)
             raise
-        bytecode.stop()
         _switch(f"{root}/env", target)
-        bytecode.compile_when_idle(target)
+        if with_torch:
+            bytecode.stop()
+            bytecode.compile_when_idle(target)
         for name in set(entries(f"{root}/wheels")) - {wheel.file for wheel in (*wheels, installer)}:
             os.unlink(f"{root}/wheels/{name}")
     return True
@@ -144,8 +151,6 @@ def _install(root: str, target: str, python: str, wheels: list[Wheel], installer
     with contextlib.suppress(FileNotFoundError):
         os.unlink(f"{target}/.lock")  # uv leaves it writable by all
     os.chmod(target, 0o755)
-    # This also writes the bytecode that every job needs.
-    must(f"{target}/bin/python", "-I", "-c", "import torch.distributed.run", seconds=600)
 
 
 def _switch(link: str, target: str) -> None:

@@ -10,12 +10,15 @@ _WANTED_BY = (
 )
 FILES = (
     "/etc/allready/cluster.json",
+    "/etc/allready/inventory.yml",
+    "/etc/allready/known_hosts",
     "/etc/allready/network.json",
     "/etc/allready/nvlink-nics",
     "/etc/allready/driver-unfinished",
     "/etc/modprobe.d/allready-nouveau.conf",
     "/etc/modules-load.d/allready.conf",
     "/etc/security/limits.d/90-allready.conf",
+    "/etc/ssh/ssh_config.d/90-allready.conf",
     "/etc/sysctl.d/60-allready.conf",
     "/etc/systemd/logind.conf.d/90-allready.conf",
     "/etc/systemd/system/nvidia-persistenced.service.d/90-allready.conf",

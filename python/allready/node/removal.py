@@ -8,7 +8,7 @@ import os
 import pwd
 import shutil
 
-from . import accounts, blocks, bytecode, containers, environment, hosts, owned
+from . import accounts, blocks, bytecode, containers, environment, hosts, login, owned
 from .firewall import reconcile
 from .firewall.policy import Policy
 from .system import entries, read, run, write
@@ -38,6 +38,7 @@ def remove() -> None:
     for engine in ("docker", "podman"):
         run(engine, "rmi", containers.CURRENT_TAG)
     bytecode.stop()
+    login.remove()
     remove_files()
 
 

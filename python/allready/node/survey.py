@@ -15,7 +15,22 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import accounts, boot, containers, dns, environment, files, health, hosts, interfaces, limits, local, owned, rdma
+from . import (
+    accounts,
+    boot,
+    containers,
+    dns,
+    environment,
+    files,
+    health,
+    hosts,
+    interfaces,
+    limits,
+    local,
+    login,
+    owned,
+    rdma,
+)
 from .accounts import Accounts
 from .files import File
 from .firewall import reconcile
@@ -25,6 +40,7 @@ from .health import Health
 from .interfaces import Interface, Route
 from .jobs import board
 from .jobs.records import STATE_FILE, JobPart, jobs_root
+from .login import Login
 from .rdma import Port
 from .system import entries, free_bytes, read, run, which
 
@@ -65,6 +81,7 @@ class Setup:
     in_dns: list[str] | None = None
     """The addresses that DNS has for the host's name; None where it did not answer in time."""
     has_local_root: bool = True
+    login: Login = field(default_factory=Login)
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
@@ -176,6 +193,7 @@ def survey(
             services=health.public_services() if deny else [],
             in_dns=dns.addresses(found.fqdn or found.hostname),
             has_local_root=os.path.isdir(local.ROOT),
+            login=login.survey(),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
             accounts=accounts.survey(members) if members else Accounts(),

@@ -65,7 +65,7 @@ class Intake(Step):
             scope = replace(scope, needs_id=not request.FULL_ID.fullmatch(job))
         scope = replace(scope, has_extras=bool(asked.resume_job or asked.with_packages))
         if asked.network_only:
-            chosen = [concern for concern in chosen if concern in ("peer_network", "job_limits")]
+            chosen = [concern for concern in chosen if concern in ("peer_network", "job_limits", "members", "login")]
         if len(concerns or []) != 1:
             return replace(scope, concerns=chosen, planned=chosen)
         # One plan serves all the concerns that the play lists as roles.

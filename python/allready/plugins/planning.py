@@ -4,21 +4,25 @@ from collections.abc import Collection
 
 from allready.config.scope import Concern
 from allready.model.cluster import Cluster
-from allready.model.state import Stack
+from allready.model.lock import EnvironmentStep, Lock, Platform
+from allready.model.state import Peer, Stack
 from allready.node.images import Recipe
 from allready.node.packages.model import Supply
-from allready.provision import choice, newcomers, node_steps, plan
+from allready.provision import choice, login, newcomers, node_steps, plan
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.plan import Plan
 from allready.stack.catalogue import numbers
 from allready.transfer import recipes
+from allready.wheels import own
 from allready.wheels.cache import WheelCache
 
 _NEED_A_STACK = {"nvidia_driver", "cuda_toolkit", "torch_environment", "containers"}
 
 
-def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collection[Concern], cache: WheelCache) -> Plan:
+def provision(
+    cluster: Cluster, supplies: dict[str, Supply], concerns: Collection[Concern], cache: WheelCache, dry: bool = False
+) -> Plan:
     nodes = {name: GpuNode(cluster, name, supplies.get(name)) for name in cluster.surveys}
     made, peers = plan.begin(cluster, nodes, concerns)
     networked, stacked = "peer_network" in concerns, bool(_NEED_A_STACK & set(concerns))
@@ -30,6 +34,8 @@ def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collectio
             made.inquiries[node.name] = node.repositories
     if made.inquiries:
         return Plan(inquiries=made.inquiries)
+    if "members" in concerns and not dry and (keys := login.keys_to_keep(cluster, made.uids)):
+        return Plan(new_keys=keys)
     stack = cluster.state.stack
     if stacked:
         chosen = choice.choose(cluster, list(nodes.values()), cache.has)
@@ -41,10 +47,37 @@ def provision(cluster: Cluster, supplies: dict[str, Supply], concerns: Collectio
         made.state = (
             newcomers.inherited(cluster)
             .with_drains(listed)
-            .followed_by(peers, stack, [own.machine_id + own.hostname for own in cluster.surveys.values()])
+            .followed_by(peers, stack, [survey.machine_id + survey.hostname for survey in cluster.surveys.values()])
             .as_text()
         )
+    if peers and {"login", "members"} & set(concerns):
+        _add_logins(made, cluster, nodes, peers, cache if "login" in concerns else None)
     return made
+
+
+def _add_logins(
+    made: Plan, cluster: Cluster, nodes: dict[str, GpuNode], peers: dict[str, Peer], cache: WheelCache | None
+) -> None:
+    """Without `cache`, only what names the members is brought up to date."""
+    made.published = login.published(cluster, peers) if cache and set(peers) & set(cluster.settings) else {}
+    for name, node_plan in made.nodes.items():
+        setup, system = nodes[name].setup, cluster.surveys[name].system
+        coming = (
+            {node_plan.environment.python.rpartition("python")[2]: node_plan.environment.python}
+            if node_plan.environment
+            else {}
+        )
+        pythons = {**{version: path for version, path in coming.items() if numbers(version)[1:]}, **setup.pythons}
+        steps, findings = login.steps(cluster, name, peers, pythons)
+        made.note("login", findings)
+        node_plan.login = steps if cache or (steps and not steps.remove) else None
+        if not (cache and steps and steps.python):
+            continue
+        identity = Lock([], [own.wheel()[0]]).identity(steps.python)
+        if setup.login.controller != identity:
+            version = next(version for version, path in pythons.items() if path == steps.python)
+            lock = cache.controller(Platform(version, system.arch, system.glibc))
+            steps.controller = EnvironmentStep(identity, steps.python, lock.pins, lock.wheels, lock.installer)
 
 
 def _add_torch(
@@ -60,7 +93,7 @@ def _add_torch(
     stack, first = _pinned(cluster, chosen, cache), chosen.platforms[cluster.first]
     if cluster.shared.runtime == "native":
         plan.add_environments(made, nodes, chosen, stack)
-        needed = {chosen.platforms[name] for name, own in made.nodes.items() if own.environment}
+        needed = {chosen.platforms[name] for name, steps in made.nodes.items() if steps.environment}
     else:
         plan.add_containers(made, cluster, nodes, recipes.from_wheels(cluster, first.python, stack.locks[str(first)]))
         needed = {first} if made.image and made.image.recipe else set()

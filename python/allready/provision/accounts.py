@@ -1,10 +1,13 @@
 """The same account for each member on every node. A clash anywhere is refused before any change."""
 
 from allready.config.members import Member
+from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
+from allready.node import environment
 from allready.node.accounts import Account, Accounts
+from allready.provision import login
 
 
 def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
@@ -32,7 +35,7 @@ def plan(cluster: Cluster) -> tuple[dict[str, list[Account]], dict[str, int]]:
         taken.add(uid)
     if clashes:
         raise Refusal(*merged(clashes))
-    return {node: _changes(cluster.shared.users, uids, nodes[node]) for node in cluster.reached}, uids
+    return {node: _changes(cluster, uids, nodes[node]) for node in cluster.reached}, uids
 
 
 def _free_uid(member: Member, taken: set[int], nodes: dict[str, Accounts]) -> int:
@@ -42,13 +45,13 @@ def _free_uid(member: Member, taken: set[int], nodes: dict[str, Accounts]) -> in
     return min(free - taken)
 
 
-def _changes(members: tuple[Member, ...], uids: dict[str, int], own: Accounts) -> list[Account]:
+def _changes(cluster: Cluster, uids: dict[str, int], own: Accounts) -> list[Account]:
     present, wanted = {account.name: account for account in own.ours}, []
-    for member in members:
+    for member in cluster.shared.users:
         if not member.removed:
-            wanted.append(
-                Account(member.name, uids[member.name], list(member.keys), member.sudo, member.docker, linger=True)
-            )
+            earlier = present[member.name].keys if member.name in present else []
+            keys = [*member.keys, *login.authorized(cluster, member.name, earlier)]
+            wanted.append(Account(member.name, uids[member.name], keys, member.sudo, member.docker, linger=True))
         elif member.name in present:
             wanted.append(Account(member.name, present[member.name].uid, locked=True))
     return [account for account in wanted if account != present.get(account.name)]
@@ -76,5 +79,10 @@ def _clash(node: str, member: Member, problem: str) -> Finding:
     )
 
 
-def as_json(members: tuple[Member, ...], nodes: list[str], uids: dict[str, int]) -> dict[str, object]:
-    return {"nodes": nodes, "users": [{**vars(member), "uid": uids.get(member.name, member.uid)} for member in members]}
+def as_json(settings: dict[str, Settings], uids: dict[str, int]) -> dict[str, object]:
+    users = [
+        {**vars(member), "uid": uids.get(member.name, member.uid)} for member in next(iter(settings.values())).users
+    ]
+    logins, first = [node for node, own in settings.items() if own.login], next(iter(settings.values()))
+    env = environment.CURRENT if first.runtime == "native" and not first.env else None
+    return {"nodes": list(settings), "login": logins, "env": env, "users": users}

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field
 
 from allready.model.codec import plain
 from allready.model.findings import Finding
+from allready.model.lock import EnvironmentStep
 from allready.model.state import Peer
 from allready.network import nccl, ports
 from allready.network.peers import host_lines
 from allready.node import boot, hosts, rdma
 from allready.node.accounts import Account
-from allready.node.environment import Wheel
 from allready.node.firewall.policy import Policy
 from allready.node.packages.model import Order, Repositories
 from allready.provision.driver_steps import DriverSteps
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import EngineSteps
+from allready.provision.login import LoginSteps
 
 _VERBS_PACKAGES = ("ibverbs-providers", "libibverbs")
 _BOOT_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/allready-network.service"
@@ -43,16 +44,6 @@ class LimitSteps:
     backlog_is_low: bool
 
 
-@dataclass(frozen=True)
-class EnvironmentStep:
-    identity: str
-    python: str
-    pins: list[str]
-    wheels: list[Wheel]
-    installer: Wheel | None
-    earlier_pins: list[str] = field(default_factory=list)
-
-
 @dataclass
 class NodePlan:
     repositories: Repositories | None
@@ -67,6 +58,7 @@ class NodePlan:
     environment: EnvironmentStep | None = None
     engine: EngineSteps | None = None
     accounts: list[Account] = field(default_factory=list)
+    login: LoginSteps | None = None
 
 
 def wants_supply(node: GpuNode) -> bool:

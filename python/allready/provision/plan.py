@@ -7,6 +7,7 @@ from allready.config.scope import Concern
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
+from allready.model.lock import EnvironmentStep
 from allready.model.state import Peer, Stack
 from allready.network import fabric, nccl, peers
 from allready.node.containers import Engine
@@ -16,7 +17,7 @@ from allready.provision import accounts, build_tools, driver_steps, images, newc
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import ImageStep
-from allready.provision.node_steps import EnvironmentStep, NodePlan
+from allready.provision.node_steps import NodePlan
 from allready.readiness import environment_rules, gpu_rules
 from allready.stack import reasons
 
@@ -26,6 +27,10 @@ class Plan:
     nodes: dict[str, NodePlan] = field(default_factory=dict)
     state: str | None = None
     """The text of cluster.json."""
+    published: dict[str, str] = field(default_factory=dict)
+    """By path: the list that members get."""
+    new_keys: dict[str, dict[str, int]] = field(default_factory=dict)
+    """If there are any, nothing else is planned: have these login nodes keep keys for these members, and plan again."""
     image: ImageStep | None = None
     addresses: dict[str, str] = field(default_factory=dict)
     """Where the nodes can pass files to each other."""

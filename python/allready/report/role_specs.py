@@ -69,6 +69,7 @@ _ROLES = {
         "runtime: podman",
     ),
     "members": ("Create, update or lock members' accounts", "users", "users: {kim: {keys: [ssh-ed25519 AAAA...]}}"),
+    "login": ("Install allready on the nodes where members log in, with the cluster's list", "login", "login: true"),
 }
 
 

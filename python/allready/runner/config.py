@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from allready.node import login
 from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.
@@ -60,7 +61,10 @@ def default_inventories() -> list[str]:
     if named := _own_config().get("defaults", "inventory", fallback=""):
         beside = Path(_own_config_file() or "").parent
         return [str(beside / os.path.expanduser(source.strip())) for source in named.split(",") if source.strip()]
-    return ["inventory"] if Path("inventory").exists() else []
+    if Path("inventory").exists():
+        return ["inventory"]
+    # Only for the allready of a login node. An administrator's own must not fall back on the members' list.
+    return [login.INVENTORY] if sys.prefix.startswith(f"{login.ROOT}/") else []
 
 
 def _locale_is_utf8() -> bool:

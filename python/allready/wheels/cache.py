@@ -17,7 +17,7 @@ from allready.model.lock import Lock, Platform
 from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
-from allready.wheels import tools
+from allready.wheels import own, tools
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)
@@ -50,15 +50,34 @@ class WheelCache:
         except tools.NoSolution as reason:
             fix = "Correct allready_packages or allready_torch. Every package needs a wheel for the nodes."
             raise InputError(f"No set of wheels fits {', '.join(wanted)} on {platform}: {reason}", fix) from None
-        if self._dry:
-            return Lock(pins, [])
+        return Lock(pins, []) if self._dry else self._store(self._lock_file(build, platform), pins, platform, index)
+
+    def _store(self, file: Path, pins: list[str], platform: Platform, index: str | None) -> Lock:
         # A package may need a uv of its own besides.
         (installer,) = self._fetch([f"uv=={importlib.metadata.version('uv')}"], platform, index)
         lock = Lock(pins, self._fetch(pins, platform, index), installer)
-        file = self._lock_file(build, platform)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(msgspec.json.encode(lock))
         return lock
+
+    def controller(self, platform: Platform) -> Lock:
+        """allready and what it needs, in the versions that this machine has where they fit."""
+        wanted, (itself, data) = own.requirements(), own.wheel()
+        file = paths.cache() / "locks" / f"{platform}-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:16]}.json"
+        lock = _read_lock(file)
+        if not lock or any(sha256(str(stored(w))) != w.sha256 for w in (*lock.wheels, lock.installer) if w):
+            here = [f"{found.name}=={found.version}" for found in importlib.metadata.distributions()]
+            try:
+                lock = Lock(tools.resolve(wanted, platform, None, here), [])
+            except tools.NoSolution as reason:
+                evidence = f"allready's own packages have no wheels for {platform}: {reason}"
+                raise Refusal(Finding("login-unavailable", "error", [], evidence, "Use another login node.")) from None
+            if self._dry:
+                return lock
+            lock = self._store(file, lock.pins, platform, None)
+        stored(itself).parent.mkdir(parents=True, exist_ok=True)
+        stored(itself).write_bytes(data)
+        return Lock(lock.pins, [*lock.wheels, itself], lock.installer)
 
     def ensure(self, build: Build, platform: Platform, lock: Lock) -> None:
         """Have every wheel of `lock` in the cache, intact."""

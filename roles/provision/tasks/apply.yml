@@ -13,8 +13,7 @@
 - name: Record the cluster
   allready.cluster.files:
     surveyed: "{{ __allready_files }}"
-    content:
-      /etc/allready/cluster.json: "{{ __allready_plan.value.state or '' }}"
+    content: "{{ __allready_plan.value.published | combine({'/etc/allready/cluster.json': __allready_plan.value.state or ''}) }}"
   when: __allready_todo | length > 0
 
 - name: Install the driver
@@ -41,6 +40,11 @@
   ansible.builtin.include_role: {name: allready.cluster.members, tasks_from: apply}
   when: "'members' in __allready_todo and __allready_node.accounts | length > 0"
   tags: members
+
+- name: Let the members work from this node
+  ansible.builtin.include_role: {name: allready.cluster.login, tasks_from: apply}
+  when: __allready_todo | intersect(['login', 'members']) | length > 0 and __allready_node.login is not none
+  tags: [login, members]
 
 - name: Try the drivers, and reboot where allowed
   ansible.builtin.include_role: {name: allready.cluster.nvidia_driver, tasks_from: reboot}

@@ -6,7 +6,8 @@
   vars:
     __allready_purpose: provision
     __allready_concerns: "{{ [__allready_concern] if __allready_concern is defined else __allready_all_concerns }}"
-    __allready_all_concerns: [peer_network, job_limits, nvidia_driver, torch_environment, cuda_toolkit, containers, members]
+    __allready_all_concerns:
+      [peer_network, job_limits, nvidia_driver, torch_environment, cuda_toolkit, containers, members, login]
     __allready_node: "{{ __allready_plan.value.nodes[inventory_hostname] }}"
     __allready_todo: "{{ __allready_scope.value.concerns if inventory_hostname in __allready_plan.value.nodes else [] }}"
     __allready_files: "{{ __allready_survey.value.setup.files }}"

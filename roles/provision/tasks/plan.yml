@@ -9,6 +9,6 @@
   run_once: true
   register: __allready_plan
 
-- name: Plan again, with what the nodes can install
-  when: __allready_plan.value.inquiries | length > 0
-  ansible.builtin.include_tasks: supply.yml
+- name: Plan again, with what the nodes can install or with the members' new keys
+  when: __allready_plan.value.inquiries | length + __allready_plan.value.new_keys | length > 0
+  ansible.builtin.include_tasks: "{{ 'supply' if __allready_plan.value.inquiries else 'keys' }}.yml"

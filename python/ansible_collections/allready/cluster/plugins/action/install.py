@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ansible import constants
 
-from allready.node import environment, images, protocol
+from allready.model.lock import EnvironmentStep
+from allready.node import environment, images, login, protocol
 from allready.node.environment import Wheel
 from allready.node.images import Export
 from allready.node.system import NodeError
 from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import PerNode
 from allready.provision.images import ImageStep
-from allready.provision.node_steps import EnvironmentStep
 from allready.provision.plan import Plan
 from allready.transfer import project
 from allready.transfer.shipment import Blob, Shipment, Waybill, dispatch
@@ -23,11 +23,11 @@ _CONTEXT, _FETCHED = (Path(constants.DEFAULT_LOCAL_TMP, name) for name in ("cont
 
 
 class ActionModule(NodeStep):
-    def lacking_wheels(self, wanted: EnvironmentStep) -> Lacking:
+    def lacking_wheels(self, wanted: EnvironmentStep, root: str = environment.ROOT) -> Lacking:
         if self._task.check_mode or not wanted.installer:
             return {}
         wheels = [*wanted.wheels, wanted.installer]
-        missing = self.call(HOURS, environment.missing_wheels, environment.ROOT, wheels)
+        missing = self.call(HOURS, environment.missing_wheels, root, wheels)
         return _blobs([wheel for wheel in wheels if wheel.file in missing])
 
     def lacking_ingredients(self, image: ImageStep) -> Lacking:
@@ -55,6 +55,22 @@ class ActionModule(NodeStep):
         if wanted.installer and not self._task.check_mode:
             parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
             self.result["changed"] = self.call(HOURS, environment.build, environment.ROOT, *parts)
+
+    def controller(self, wanted: EnvironmentStep, depots: PerNode[str]) -> None:
+        self.result.update(changed=True, diff=protocol.diff(login.ROOT, [], ["allready", *wanted.pins]))
+        if wanted.installer and not self._task.check_mode:
+            parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
+            self.call(HOURS, environment.build, login.ROOT, *parts, with_torch=False)
+            self.call(60, login.link)
+
+    def no_controller(self) -> None:
+        self.result["changed"] = True
+        if not self._task.check_mode:
+            self.call(600, login.remove)
+
+    def member_keys(self, uids: dict[str, int]) -> None:
+        self.result["changed"] = True
+        self.call(600, login.keep_keys, uids)
 
     def make_image(self, image: ImageStep, planned: list[str], depots: PerNode[str]) -> Export | None:
         """On the source node. If this run leaves that one out, the image comes to the controller."""

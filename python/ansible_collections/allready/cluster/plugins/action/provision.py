@@ -23,7 +23,7 @@ class ActionModule(Step):
     ) -> Plan:
         cluster = cluster_of(scope, surveys, outside_limit.values).excusing_drained()
         cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
-        return planning.provision(cluster, supplies.values, scope.planned, cache)
+        return planning.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode)
 
     def reboots(self, scope: Scope, surveys: PerNode[Survey], planned: list[str]) -> list[str]:
         """The nodes that wait for a reboot, and may have one."""
@@ -37,7 +37,7 @@ class ActionModule(Step):
         plan.summary = plan.summary if scope.needs_plan else []
         outcome = verdict.outcome(cluster, plan, scope.concerns, self._task.check_mode, machine_identity())
         if scope.concerns == ["members"]:
-            outcome.data = accounts.as_json(cluster.shared.users, list(scope.settings), plan.uids)
+            outcome.data = accounts.as_json(scope.settings, plan.uids)
         return outcome
 
     def leaving(self, scope: Scope, surveys: PerNode[Survey], outside_limit: PerNode[Survey]) -> list[str]:

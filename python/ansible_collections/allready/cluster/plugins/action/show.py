@@ -33,7 +33,7 @@ class ActionModule(Step):
 
     def members(self, scope: Scope) -> Outcome:
         members = next(iter(scope.settings.values())).users
-        outcome = Outcome([], accounts.as_json(members, list(scope.settings), {}))
+        outcome = Outcome([], accounts.as_json(scope.settings, {}))
         for member in members:
             flags = " ".join(flag for flag in ("sudo", "docker", "removed") if getattr(member, flag))
             outcome.summary.append(

@@ -3,7 +3,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 # Ansible sends along only what is imported.
-from ..module_utils.node import environment, files, images, packages, protocol, survey  # noqa: F401
+from ..module_utils.node import environment, files, images, login, packages, protocol, survey  # noqa: F401
 from ..module_utils.node.jobs import intervention  # noqa: F401
 
 DOCUMENTATION = """
