@@ -192,6 +192,13 @@ def test_replacing_a_driver_that_provision_would_keep_is_said():
 
 
 @pytest.mark.parametrize("name", ["GB10", "DGX Spark", "GH200", "2e12"])
-def test_an_arm_machine_gets_no_x86_answer_without_a_word(name):
-    (finding,) = by_description.answer([name, "H100"], False, None, None, None).findings
-    assert (finding.cause, finding.nodes, "aarch64" in finding.evidence) == ("stack-unverified", ["node1"], True)
+def test_an_arm_machine_gets_a_build_that_exists_for_it(name):
+    outcome = by_description.answer([name], False, None, None, None)
+    assert (outcome.data["variant"], outcome.data["nodes"][0]["arch"]) == ("cu132", "aarch64")
+    assert ("aarch64" in outcome.summary[0], outcome.findings) == (True, [])
+
+
+def test_arm_has_kernels_of_its_own():
+    assert by_description.answer(["GH200", "V100"], False, None, None, None).data["variant"] == "cu126"
+    assert not by_description.answer(["GB10", "V100"], False, None, None, None).ok
+    assert "aarch64" in by_description.answer(["GB10"], False, "2.8", None, None).findings[0].evidence

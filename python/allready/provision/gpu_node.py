@@ -7,6 +7,7 @@ from functools import cached_property
 from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
+from allready.node.gpu import devices
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.packages.model import Package, Repositories, Supply, upstream
 from allready.node.survey import Setup, Survey
@@ -107,8 +108,16 @@ class GpuNode:
         system = self.survey.system
         return Machine(self.name, gpus, pythons, system.glibc, suitable, proven, offers, system.arch)
 
+    @property
+    def has_vendors_driver(self) -> bool:
+        """On a GB10, and under DGX OS on Arm, it comes with the vendor's own kernel and firmware."""
+        on_arm = self.survey.system.arch == "aarch64" and "-nvidia" in self.survey.system.kernel
+        return on_arm or any(map(devices.is_gb10, self.cluster.devices(self.name)))
+
     def may_install(self) -> bool:
         mode = self.settings.driver
+        if self.has_vendors_driver and self.installed:
+            return False
         return bool(self.gpus) and mode != "off" and (mode == "replace" or not self._installed_suits())
 
     def obstacle(self) -> tuple[Finding, bool] | None:
@@ -117,6 +126,9 @@ class GpuNode:
         if unknown := [device.device for device in self.cluster.devices(self.name) if not self.gpus[device.bus]]:
             evidence = f"Its GPU 10de:{unknown[0]} is not in allready's catalogue, so no driver is chosen for it."
             return self._error(evidence, f"Install a driver yourself, or set allready_ignore_gpus={unknown[0]}."), False
+        if self.has_vendors_driver:
+            evidence = "Its driver belongs to its vendor's system, so allready does not install one."
+            return self._error(evidence, "Update or reinstall that system in the vendor's way."), False
         if not systems.distribution(system):
             evidence = f"allready does not install drivers on {system.id} {system.version} ({system.arch})."
             fix = f"Install the driver yourself, then provision again. allready can on {systems.SUPPORTED}."
@@ -170,7 +182,10 @@ class GpuNode:
             package.name: package.version
             for package in self.available
             if package.name == f"linux-headers-{kernel}"
-            or (package.name.startswith("kernel-devel") and f"{package.version.partition(':')[2]}.x86_64" == kernel)
+            or (
+                package.name.startswith("kernel-devel")
+                and f"{package.version.partition(':')[2]}.{self.survey.system.arch}" == kernel
+            )
         }
 
     def _installed_suits(self) -> bool:
@@ -207,8 +222,9 @@ class GpuNode:
 
     def _no_headers(self) -> tuple[str, str]:
         system = self.survey.system
+        processor = "arm64" if system.arch == "aarch64" else "amd64"
         upgrade = {
-            "debian": "sudo apt-get install linux-image-amd64 linux-headers-amd64",
+            "debian": f"sudo apt-get install linux-image-{processor} linux-headers-{processor}",
             "ubuntu": "sudo apt-get install linux-generic",
         }.get(system.id, "sudo dnf upgrade kernel")
         fix = f"Install a kernel that has headers, there: {upgrade}. Then provision again."

@@ -6,7 +6,9 @@ from allready.config.settings import Settings
 from allready.node.packages.model import Sources
 from allready.node.survey import System
 
-SUPPORTED = "Ubuntu 22.04 and 24.04, Debian 12 and 13, and Rocky, Alma and RHEL 9, on x86_64"
+SUPPORTED = "Ubuntu 22.04 and 24.04, Debian 12 and 13, and Rocky, Alma and RHEL 9, on x86_64 and aarch64"
+# As NVIDIA's repositories call them.
+_PROCESSORS = {"x86_64": "x86_64", "aarch64": "sbsa"}
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,14 @@ _KNOWN = {
 
 def distribution(system: System) -> Distribution | None:
     version = system.version if system.id == "ubuntu" else system.version.partition(".")[0]
-    return _KNOWN.get((system.id, version)) if system.arch == "x86_64" else None
+    return _KNOWN.get((system.id, version)) if system.arch in _PROCESSORS else None
 
 
 def sources(system: System, settings: Settings, for_gpus: bool) -> Sources:
     known = distribution(system)
     if not known or not for_gpus:
         return Sources(proxy=settings.proxy)
-    nvidia = f"{settings.nvidia_mirror.rstrip('/')}/{known.nvidia_name}/x86_64"
+    nvidia = f"{settings.nvidia_mirror.rstrip('/')}/{known.nvidia_name}/{_PROCESSORS[system.arch]}"
     return Sources(
         nvidia_url=nvidia if settings.driver_source in ("auto", "nvidia") else None,
         debian_non_free=system.id == "debian" and settings.driver_source in ("auto", "distribution"),

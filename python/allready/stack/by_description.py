@@ -18,7 +18,7 @@ _OTHER_MAKERS = re.compile(
     r"|\b(mi ?\d{2,3}[ax]?|rx ?\d{3,4}\w*|\d{4} ?xtx?|[wr][679]\d00|gfx\d+\w*)\b|^(0x)?(1002|8086|1da3):"
 )
 # These come only with Arm processors.
-_ON_ARM = re.compile(r"\b(gb10|g[hb][23]00|spark|2e(0[3-9a-f]|[12].)|234[28])\b")
+_ON_ARM = re.compile(r"\b(gb10|g[hb][23]00|(dgx)?spark|2e(0[3-9a-f]|[12].)|234[28])\b")
 
 
 def answer(nodes: list[str], keep_driver: bool, torch: str | None, variant: str | None, python: str | None) -> Outcome:
@@ -38,7 +38,10 @@ def answer(nodes: list[str], keep_driver: bool, torch: str | None, variant: str 
     data = {
         "torch": solution.build.torch,
         "variant": solution.build.variant,
-        "nodes": [{"driver_branch": d and d.branch, "modules": d and d.modules} for d in solution.drivers],
+        "nodes": [
+            {"driver_branch": d and d.branch, "modules": d and d.modules, "arch": m.arch}
+            for m, d in zip(machines, solution.drivers, strict=True)
+        ],
     }
     findings = _replaced_drivers(question, solution) + reasons.warnings(question, solution)
     return Outcome(findings, data, reasons.explanation(question, solution))
@@ -93,7 +96,7 @@ def _machine(name: str, text: str, keep_driver: bool, pythons: tuple[str, ...]) 
         is_open = open_fits and (needs_open or catalogue.numbers(version)[0] >= 560)
         driver = Driver(version, "open" if is_open else "proprietary")
     offers = () if driver and keep_driver else every_driver()
-    arch = "aarch64" if _ON_ARM.search(cards.lower()) else "x86_64"
+    arch = "aarch64" if _ON_ARM.search(cards.lower().replace("_", " ")) else "x86_64"
     return Machine(name, gpus, pythons, driver=driver, offers=offers, arch=arch)
 
 

@@ -49,6 +49,7 @@ class Kernels:
     archs: list[int]
     sources: list[str]
     nccl: str | None = None
+    arm: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Build:
     nccl: str | None = None
     assumed: bool = False
     """Not in the catalogue: the facts are those of its nearest neighbour."""
+    arm_archs: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"torch {self.torch}+{self.variant}"
@@ -90,9 +92,12 @@ class Build:
     def cuda(self) -> str | None:
         return None if self.variant == "cpu" else f"{self.variant[2:-1]}.{self.variant[-1]}"
 
-    def has_kernels_for(self, capability: str) -> bool:
+    def has_kernels_for(self, capability: str, processor: str = "x86_64") -> bool:
         major, minor = numbers(capability)
-        return any(arch // 10 == major and arch % 10 <= minor for arch in self.archs)
+        return any(arch // 10 == major and arch % 10 <= minor for arch in self.archs_on(processor))
+
+    def archs_on(self, processor: str) -> tuple[int, ...]:
+        return {"x86_64": self.archs, "aarch64": self.arm_archs}.get(processor, ())
 
     def takes_python(self, version: str) -> bool:
         return numbers(self.python[0]) <= numbers(version)[:2] <= numbers(self.python[1])
@@ -113,7 +118,14 @@ def builds() -> tuple[Build, ...]:
             cpu = Build(version, "cpu", release.python, release.glibc)
             found.append(cpu)
             found += [
-                replace(cpu, variant=name, on_pypi=name == release.pypi, archs=tuple(kernels.archs), nccl=kernels.nccl)
+                replace(
+                    cpu,
+                    variant=name,
+                    on_pypi=name == release.pypi,
+                    archs=tuple(kernels.archs),
+                    nccl=kernels.nccl,
+                    arm_archs=tuple(kernels.arm),
+                )
                 for name, kernels in release.builds.items()
             ]
     return tuple(sorted(found, key=lambda build: numbers(build.torch), reverse=True))
@@ -144,7 +156,15 @@ def requested(torch: str | None, variant: str | None, exists: bool = False) -> l
 def _assume(like: Build, variant: str) -> Build:
     older = [build for build in builds() if "cpu" < build.variant <= variant] or builds()
     neighbour = max(older, key=lambda build: build.variant)
-    return replace(like, variant=variant, archs=neighbour.archs, on_pypi=False, nccl=None, assumed=True)
+    return replace(
+        like,
+        variant=variant,
+        archs=neighbour.archs,
+        arm_archs=neighbour.arm_archs,
+        on_pypi=False,
+        nccl=None,
+        assumed=True,
+    )
 
 
 def cuda_needs(version: str) -> Cuda:

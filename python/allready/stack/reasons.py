@@ -26,6 +26,8 @@ class Remedies:
 def explanation(question: Question, solution: Solution) -> list[str]:
     build = solution.build
     facts = [f"CUDA {build.cuda}" if build.cuda else "for CPUs", build.nccl and f"NCCL {build.nccl}"]
+    processors = sorted({machine.arch for machine in question.machines})
+    facts += [" and ".join(processors)] * (processors != ["x86_64"])
     lines = [f"{build} ({', '.join(filter(None, facts))})"]
     newer = [b for b in solver.candidates(question) if numbers(b.torch) > numbers(build.torch)]
     newer = [b for b in newer if bool(b.cuda) == bool(build.cuda)]
@@ -37,10 +39,11 @@ def explanation(question: Question, solution: Solution) -> list[str]:
     for machine, driver in zip(question.machines, solution.drivers, strict=True):
         if driver:
             verb = "keeps" if driver is machine.driver else "gets"
+            processor = "" if machine.arch == "x86_64" else f" ({machine.arch})"
             supported = solver.is_supported(driver, question.today)
             life = f", supported until {driver.support_ends()}" if supported else ""
             lines.append(
-                f"{machine.name} {verb} {driver}{life}, for {', '.join(dict.fromkeys(map(str, machine.gpus)))}."
+                f"{machine.name}{processor} {verb} {driver}{life}, for {', '.join(dict.fromkeys(map(str, machine.gpus)))}."
             )
     return lines
 
@@ -51,12 +54,6 @@ def warnings(question: Question, solution: Solution) -> list[Finding]:
         evidence = f"{build} is not in allready's catalogue, so it is taken to need what its nearest neighbour does."
         found.append(Finding("stack-unverified", "warning", [], evidence, _TRY_IT))
     for machine, driver in zip(question.machines, solution.drivers, strict=True):
-        if build.cuda and machine.arch != "x86_64":
-            evidence = (
-                f"It is an {machine.arch} machine, and allready's catalogue describes only builds for x86_64: "
-                f"{build} may lack kernels for it. allready installs no system packages or drivers there."
-            )
-            found.append(Finding("stack-unverified", "warning", [machine.name], evidence, _TRY_IT))
         if not driver:
             continue
         notes: list[tuple[Cause, str, str]] = []
@@ -125,8 +122,10 @@ def _describe(obstacle: Obstacle, build: Build) -> str:
         return f"{machine.name} has Python {', '.join(machine.pythons)}, and {build} needs {' to '.join(build.python)}"
     if obstacle.kind == "glibc":
         return f"{machine.name} has glibc {machine.glibc}, and {build} needs {build.glibc}"
+    if obstacle.kind == "processor":
+        return f"{machine.name} is an {machine.arch} machine, for which {build} is not known to exist"
     if obstacle.kind == "kernels":
-        gpu = next(gpu for gpu in machine.gpus if not build.has_kernels_for(gpu.generation.capability))
+        gpu = next(gpu for gpu in machine.gpus if not build.has_kernels_for(gpu.generation.capability, machine.arch))
         return f"{machine.name} has a {gpu}, for which {build} has no kernels"
     if obstacle.kind == "driver":
         best = max(machine.drivers(), key=lambda driver: driver.rank)

@@ -1,7 +1,7 @@
 """The newest single torch build that runs on every machine, and each machine's driver."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from allready.stack import catalogue
@@ -29,7 +29,7 @@ class Solution:
 @dataclass(frozen=True)
 class Obstacle:
     kind: str
-    """python, glibc, kernels, driver, or gpus where no driver suits them whatever the build."""
+    """python, glibc, processor, kernels, driver, or gpus where no driver suits them whatever the build."""
     machine: Machine
 
 
@@ -50,7 +50,14 @@ def solutions(question: Question) -> list[Solution]:
 def candidates(question: Question) -> list[Build]:
     builds = catalogue.requested(question.torch, question.variant, question.exists)
     if question.variant:
-        return builds
+        # What is installed, or asked for in full, may exist for a processor that the catalogue has no facts about.
+        pinned = question.exists or len(numbers(question.torch or "")) == 3
+        return [
+            replace(b, assumed=True)
+            if pinned and b.cuda and not all(b.archs_on(m.arch) for m in question.machines)
+            else b
+            for b in builds
+        ]
     if any(machine.gpus for machine in question.machines):
         return [build for build in builds if build.cuda]
     # A CUDA build runs without a GPU too, at several GB: the last resort.
@@ -60,10 +67,12 @@ def candidates(question: Question) -> list[Build]:
 def obstacles(machines: Sequence[Machine], build: Build) -> list[Obstacle]:
     found = []
     for machine in machines:
+        known = build.archs_on(machine.arch)
         failing = {
             "gpus": bool(machine.gpus) and not machine.drivers(),
-            "kernels": bool(build.cuda)
-            and not all(build.has_kernels_for(g.generation.capability) for g in machine.gpus),
+            "processor": bool(build.cuda) and not (known or build.assumed),
+            "kernels": bool(known)
+            and not all(build.has_kernels_for(g.generation.capability, machine.arch) for g in machine.gpus),
             "driver": bool(machine.gpus and machine.drivers()) and not _running(machine, build),
             "python": bool(machine.pythons) and not any(map(build.takes_python, machine.pythons)),
             "glibc": machine.glibc is not None and numbers(machine.glibc) < numbers(build.glibc),

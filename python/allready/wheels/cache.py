@@ -50,6 +50,10 @@ class WheelCache:
         except tools.NoSolution as reason:
             fix = "Correct allready_packages or allready_torch. Every package needs a wheel for the nodes."
             raise InputError(f"No set of wheels fits {', '.join(wanted)} on {platform}: {reason}", fix) from None
+        if build.cuda and "+" not in version and not any(pin.startswith(("nvidia-", "cuda-")) for pin in pins):
+            evidence = f"The torch {version} that the package sources have for {platform} is built without CUDA."
+            fix = f"Take it out of pip's sources, or give a mirror that has {build} in allready_torch_index."
+            raise Refusal(Finding("no-matching-stack", "error", [], evidence, fix))
         return Lock(pins, []) if self._dry else self._store(self._lock_file(build, platform), pins, platform, index)
 
     def _store(self, file: Path, pins: list[str], platform: Platform, index: str | None) -> Lock:
@@ -108,7 +112,7 @@ class WheelCache:
             return local, None
         # Before 2.11, PyPI's wheel for Arm has the same name but no CUDA.
         is_cuda = platform.arch == "x86_64" or numbers(build.torch) >= (2, 11)
-        if build.on_pypi and is_cuda and build.torch in self._versions(platform, None):
+        if (build.on_pypi if is_cuda else not build.cuda) and build.torch in self._versions(platform, None):
             return build.torch, None
         if local in self._versions(platform, self._index(build)):
             return local, self._index(build)

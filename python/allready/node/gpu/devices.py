@@ -80,5 +80,15 @@ def survey(root: str = "") -> Gpus:
     return found
 
 
+def is_gb10(device: Device) -> bool:
+    """The chip of a DGX Spark."""
+    return "2e03" <= device.device <= "2e2a"
+
+
+def is_part_of_a_processor(device: Device) -> bool:
+    """GB10, GH200 and GB200. They do not hang on PCIe, whatever the bus shows."""
+    return is_gb10(device) or device.device in ("2342", "2348", "2941")
+
+
 def _computes(base: str, kind: str) -> bool:
     return kind == _ACCELERATOR_CLASS or int(read(f"{base}/mem_info_vram_total") or 0) >= _CARD_MEMORY

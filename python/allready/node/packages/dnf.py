@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def supply(sources: Sources) -> Supply:
         query = [
             "--disableplugin=versionlock",
             "repoquery",
-            "--arch=x86_64,noarch",
+            f"--arch={os.uname().machine},noarch",
             "--qf",
             "%{name} %{epoch}:%{version}-%{release}",
         ]
@@ -98,5 +99,5 @@ def _view(sources: Sources) -> Iterator[list[str]]:
         command += [f"--setopt=cachedir={work}/cache", "--setopt=*.skip_if_unavailable=1", "--setopt=timeout=15"]
         # EPEL's packages may need this repository, which ships switched off.
         own = "\n".join(map(read, glob.glob("/etc/yum.repos.d/*.repo")))
-        builders = re.findall(r"^\[(crb|codeready-builder-for-rhel-9-x86_64-rpms)\]", own, re.MULTILINE)
+        builders = re.findall(r"^\[(crb|codeready-builder-for-rhel-9-\w+-rpms)\]", own, re.MULTILINE)
         yield command + [f"--enablerepo={name}" for name in builders]
