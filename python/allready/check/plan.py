@@ -6,7 +6,7 @@ from typing import Literal
 
 from allready.jobs import runtime
 from allready.model.cluster import Cluster
-from allready.network import nccl, peers, ports
+from allready.network import nccl, peers, ports, rails
 from allready.network.fabric import Link
 from allready.node.probe.observations import ProbePlan
 from allready.node.probe.surroundings import torch_seconds
@@ -17,6 +17,7 @@ def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "net
     nodes = [node for node in cluster.reached if node in links]
     names = [] if depth == "fast" else sorted({name for node in nodes for name in peers.names_of(cluster, node)})
     network, token, found = nccl.variables(cluster, nodes, links), secrets.token_hex(16), {}
+    further = rails.calls(cluster, {node: links[node] for node in nodes})
     longest = torch_seconds(max((len(cluster.cards(node)) for node in nodes), default=0)) if depth == "full" else 0
     for node in nodes:
         survey, container = cluster.surveys[node], runtime.container(cluster, node)
@@ -41,5 +42,6 @@ def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "net
             },
             container=container,
             ssh_port=survey.ssh_port,
+            rails=further[node],
         )
     return found

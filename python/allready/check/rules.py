@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from allready.check import name_rules, resource_rules, surroundings_rules, torch_rules
+from allready.check import hardware_rules, name_rules, rail_rules, resource_rules, surroundings_rules, torch_rules
 from allready.check.evidence import Evidence
 from allready.check.path_rules import PathRules
 from allready.jobs import runtime
 from allready.model.findings import Finding
 from allready.readiness import gpu_rules, rdma_rules
+from allready.readiness.rail_rules import all_faults
 
 Rule = Callable[[Evidence], list[Finding]]
 
@@ -29,17 +30,23 @@ def _busy_gpus(seen: Evidence) -> list[Finding]:
 # Each rule, and whether `--network` leaves it out.
 RULES: tuple[tuple[Rule, bool], ...] = (
     (lambda seen: PathRules(seen).findings(), False),
+    (rail_rules.blocked, False),
+    (lambda seen: all_faults(seen.cluster), False),
     (torch_rules.builds, True),
     (lambda seen: gpu_rules.unmatched_names(seen.cluster), True),
     (_on_each_node(gpu_rules.driver), True),
     (_on_each_node(torch_rules.hardware), True),
     (_on_each_node(gpu_rules.fabric_manager), True),
     (torch_rules.trials, True),
+    (hardware_rules.lanes, True),
+    (_on_each_node(hardware_rules.condition), True),
     (_busy_gpus, True),
     (surroundings_rules.libraries, True),
     (surroundings_rules.homes, False),
     (resource_rules.limits, False),
     (lambda seen: rdma_rules.unused(seen.cluster, seen.verbs, {}), False),
+    (rail_rules.shared_subnets, False),
+    (rail_rules.unused_cables, False),
     (name_rules.names, False),
     (name_rules.clocks, False),
     (name_rules.ports, False),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from allready.check import rail_rules
 from allready.check.evidence import Evidence
 from allready.check.path_rules import PathRules
 from allready.check.rules import RULES
@@ -14,7 +15,8 @@ from allready.node.probe.observations import Observed
 def before_a_job(seen: Evidence) -> Outcome:
     """Only what would make a job hang or fail at its start."""
     paths, versions = PathRules(seen), {node: own.installed_torch for node, own in seen.observed.items()}
-    errors = [f for f in (*seen.findings, *paths.findings(), *runtime.too_old(versions)) if f.severity == "error"]
+    found = (*seen.findings, *paths.findings(), *rail_rules.blocked(seen), *runtime.too_old(versions))
+    errors = [finding for finding in found if finding.severity == "error"]
     summary = [*paths.matrix(), "The job was not started. --no-check (-e no_check=true) starts it all the same."]
     return Outcome(merged(errors), summary=summary if errors else [])
 

@@ -58,6 +58,12 @@ class Settings:
         values.choice("auto", "any", "off"),
         "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets",
     )
+    ignore_ports: tuple[str, ...] = variable(
+        (), values.words, "RDMA ports that are no rails, such as `mlx5_2` for storage", unset="none", per_node=True
+    )
+    cables: str = variable(
+        "off", values.choice("off", "auto"), "`auto` finds direct cables between nodes, and gives them addresses"
+    )
     link_speed: int | None = variable(
         None, values.whole(1), "Mbit/s that the fabric should give", unset="what the NICs report", per_node=True
     )

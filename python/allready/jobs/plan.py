@@ -16,7 +16,7 @@ from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
-from allready.readiness import gpu_rules, rdma_rules
+from allready.readiness import gpu_rules, rail_rules, rdma_rules
 
 _PORT_CHOICES = 4
 _OWN_PATIENCE, _OWN_GRACE = 15, 5  # a benchmark that has stalled is worth nothing, and saves nothing
@@ -38,7 +38,7 @@ class Placement:
     links: dict[str, Link]
     ranks: dict[str, list[int]]
     findings: list[Finding]
-    """Warnings."""
+    """None of them keeps the job from running."""
 
     @property
     def world_size(self) -> int:
@@ -80,6 +80,9 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
     if len(cluster.selected) > 1 and any(map(cluster.cards, cluster.selected)):
         slower = rdma_rules.unused(cluster, verbs or {}, request.job_env or {})
         findings += [replace(finding, severity="warning") for finding in slower]
+    if len(cluster.selected) > 1:
+        # A job can go round these. The benchmark is there to say whether all is well.
+        findings += [replace(f, severity="warning") if request.script else f for f in rail_rules.all_faults(cluster)]
     return Placement(links, ranks, merged(findings + (unused_packages(cluster) if request.script else [])))
 
 

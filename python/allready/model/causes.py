@@ -19,7 +19,7 @@ Cause = Literal[
     "slow-node", "slow-link", "slow-fabric", "slow-software", "slow-unexplained", "regression", "history-damaged",
     "environment-missing", "duplicate-node", "account-clash", "port-exposed", "no-systemd", "reboot-pending",
     "restart-pending", "driver-unsupported", "driver-held", "toolkit-missing", "stack-unverified", "setting-unused",
-    "node-drained", "stale-inventory", "login-unavailable",
+    "cabling", "pcie-narrow", "slow-device", "node-drained", "stale-inventory", "login-unavailable",
     "download-failed", "task-failed", "job-stopped", "interrupted", "bad-input", "lab-failed",
 ]
 # fmt: on

@@ -8,9 +8,10 @@ from allready.config.settings import Settings
 from allready.model import state
 from allready.model.findings import Finding
 from allready.model.lock import Lock
-from allready.model.state import Drain, Memory, State
+from allready.model.state import Cable, Drain, Memory, Peer, State
 from allready.node.gpu.devices import Device
 from allready.node.gpu.smi import Card
+from allready.node.interfaces import Interface
 from allready.node.survey import Survey
 
 _BACK = "Once it is back: allready provision && allready node undrain {}"
@@ -27,6 +28,8 @@ class Cluster:
     """About selected nodes that did not answer."""
     addresses: dict[str, str] = field(default_factory=dict)
     """Where SSH finds a node, if not by its name."""
+    rewired: list[Cable] | None = None
+    """The cables that this run has found, in place of the remembered ones."""
 
     @property
     def shared(self) -> Settings:
@@ -57,6 +60,25 @@ class Cluster:
     @property
     def state(self) -> State:
         return self.memories[0].state if self.memories else State()
+
+    @cached_property
+    def cables(self) -> list[Cable]:
+        """Between nodes of this inventory, and by its names for them."""
+        if self.rewired is not None:
+            return self.rewired
+        names = {self.own_name(node): node for node in self.settings} if self.state.cables else {}
+        return [
+            replace(cable, ends=(replace(one, node=names[one.node]), replace(other, node=names[other.node])))
+            for cable in self.state.cables
+            for one, other in [cable.ends]
+            if cable.nodes <= names.keys()
+        ]
+
+    def remembered(self, node: str) -> Peer:
+        return self.state.peers.get(self.own_name(node) or "", Peer("", []))
+
+    def nic(self, node: str, name: str | None) -> Interface | None:
+        return next((nic for nic in self.surveys[node].interfaces if nic.name == name), None)
 
     def own_name(self, node: str) -> str | None:
         """None for a node that the cluster does not know."""

@@ -5,6 +5,8 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -28,6 +30,44 @@ class Peer:
     """Its further addresses, kept only while a node denies strangers."""
     ssh_port: int = 22
     host_keys: list[str] = field(default_factory=list)
+    rails: list[str] = field(default_factory=list)
+    """Its addresses on further networks that join all nodes, and are as fast as the first."""
+    port_speeds: dict[str, int] = field(default_factory=dict)
+    lanes: dict[str, int] = field(default_factory=dict)
+    """These two are the best that each RDMA port, and each device by its bus address, has been seen with."""
+
+
+@dataclass(frozen=True)
+class End:
+    node: str
+    port: str
+    address: str = ""
+    """With its prefix."""
+
+    def __str__(self) -> str:
+        return f"{self.port} of {self.node}"
+
+    @property
+    def ip(self) -> str:
+        return self.address.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Cable:
+    ends: tuple[End, End]
+    mtu: int = 1500
+    ours: bool = True
+    """allready chose its addresses."""
+
+    def __str__(self) -> str:
+        return f"the cable between {self.ends[0]} and {self.ends[1]}"
+
+    @property
+    def nodes(self) -> frozenset[str]:
+        return frozenset(end.node for end in self.ends)
+
+    def seen_from(self, node: str) -> tuple[End, End]:
+        return self.ends if self.ends[0].node == node else self.ends[::-1]
 
 
 @dataclass(frozen=True)
@@ -58,16 +98,21 @@ class State:
     identity: str = ""
     """Empty in a file from before clusters had one."""
     drained: dict[str, Drain] = field(default_factory=dict)
+    cables: list[Cable] = field(default_factory=list)
+
+    @cached_property
+    def _by_alias(self) -> dict[str, str]:
+        known = {name.lower(): node for node, peer in self.peers.items() for name in (peer.address, *peer.names)}
+        return known | {node.lower(): node for node in (*self.peers, *self.drained)}
 
     def name_of(self, *aliases: str | None) -> str | None:
         """The cluster's own name for a node, which a member's inventory may call otherwise."""
         given = [alias for alias in aliases if alias]
-        known = {name.lower(): node for node, peer in self.peers.items() for name in (peer.address, *peer.names)}
-        known.update({node.lower(): node for node in (*self.peers, *self.drained)})
+        known = self._by_alias
         return next((known[alias.lower()] for alias in given if alias.lower() in known), None)
 
-    def with_drains(self, drained: dict[str, Drain]) -> "State":
-        return self if drained == self.drained else replace(self, drained=drained, generation=self.generation + 1)
+    def amended(self, **changes: Any) -> "State":
+        return self if replace(self, **changes) == self else replace(self, **changes, generation=self.generation + 1)
 
     def is_kin(self, other: "State") -> bool:
         """Whether both are of one cluster. Where one has no identity, their peers tell."""

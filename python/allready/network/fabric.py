@@ -68,7 +68,7 @@ def route_to(routes: list[Route], address: str) -> str | None:
 
 def outward_addresses(survey: Survey) -> list[str]:
     """Those by which another machine could know this one."""
-    nics = [nic for nic in survey.interfaces if not (nic.dead_end or _HOST_ONLY.match(nic.name))]
+    nics = [nic for nic in survey.interfaces if not (nic.dead_end or nic.cabled or _HOST_ONLY.match(nic.name))]
     held = [ipaddress.ip_interface(address).ip for nic in nics for address in nic.addresses]
     return sorted(str(address) for address in held if not (address.is_loopback or address.is_link_local))
 
@@ -85,7 +85,7 @@ def _options(cluster: Cluster, node: str) -> list[_Option]:
     subnet = ipaddress.ip_network(settings.network) if settings.network else None
     found = []
     for nic in cluster.surveys[node].interfaces:
-        if not nic.up or settings.interface not in (None, nic.name):
+        if not nic.up or nic.cabled or settings.interface not in (None, nic.name):
             continue
         if not (settings.interface or subnet) and (nic.dead_end or _HOST_ONLY.match(nic.name)):
             continue
@@ -138,14 +138,43 @@ def _best(cluster: Cluster, options: dict[str, list[_Option]]) -> Choice:
         return min(option.merit for option in choice.values())
 
     best = [choice for choice in candidates if merit(choice) == max(map(merit, candidates))]
-    # Subnets on the same NICs are the same wire, so the first (IPv4) will do. One node has no wire to choose.
-    wires = {tuple(option.nic.name for option in choice.values()) for choice in best}
-    if len(wires) > 1 and len(options) > 1:
-        subnets = [str(next(iter(choice.values())).address.network) for choice in best]
-        evidence = f"The nodes share {' and '.join(subnets)}, and neither is known to be faster."
-        fix = f"Say in the inventory which carries cluster traffic, for instance: allready_network={subnets[0]}"
-        raise Refusal(Finding("wrong-interface", "error", [], evidence, fix))
-    return best[0]
+    # Of equals, one that is there for nothing else. Of subnets on the same NICs, the first, which is IPv4.
+    return min(best, key=lambda choice: len(choice) > 1 and _is_for_management(cluster, choice))
+
+
+def _is_for_management(cluster: Cluster, choice: Choice) -> bool:
+    return any(is_the_way_in(cluster.surveys[node], option.nic) for node, option in choice.items())
+
+
+def is_the_way_in(survey: Survey, nic: Interface) -> bool:
+    return nic.carries_ssh or any(r.interface == nic.name and r.destination.endswith("/0") for r in survey.routes)
+
+
+def is_spare(survey: Survey, nic: Interface) -> bool:
+    """A port that could hold a direct cable."""
+    routed = any(r.interface == nic.name and not r.destination.startswith("fe80") for r in survey.routes)
+    in_use = (is_the_way_in(survey, nic) and not nic.cabled) or (routed and not nic.given_addresses)
+    return nic.plain and not (nic.dead_end or in_use or _HOST_ONLY.match(nic.name))
+
+
+def further_rails(cluster: Cluster, links: dict[str, Link]) -> dict[str, list[str]]:
+    """Each node's addresses on the other subnets that join all nodes as well as `links` do, on NICs of their own."""
+    options = {node: _options(cluster, node) for node in links}
+    _drop_repeated_addresses(cluster, options)
+    used, found = {(node, link.interface) for node, link in links.items()}, {node: list[str]() for node in links}
+    for choice in _shared_subnets(options) if len(links) > 1 else ():
+        nics = {(node, option.nic.name) for node, option in choice.items()}
+        alike = all(
+            not o.vpn
+            and o.nic.speed == links[n].speed
+            and o.address.version == ipaddress.ip_address(links[n].address).version
+            for n, o in choice.items()
+        )
+        if alike and not nics & used and not _is_for_management(cluster, choice):
+            used |= nics
+            for node, option in choice.items():
+                found[node].append(str(option.address.ip))
+    return found
 
 
 def _shared_subnets(options: dict[str, list[_Option]]) -> list[Choice]:

@@ -1,6 +1,9 @@
 """What NCCL, Gloo and TensorPipe are told about the network."""
 
+from ipaddress import ip_interface
+
 from allready.model.cluster import Cluster
+from allready.network import rails
 from allready.network.fabric import Link
 from allready.node import blocks
 from allready.node.rdma import Port
@@ -8,13 +11,29 @@ from allready.stack.catalogue import numbers
 
 CONFIG = "/etc/nccl.conf"
 _ROCE_LEAST_MBIT = 25_000
+_FOR_A_RING = {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
 
 
 def candidates(cluster: Cluster, node: str) -> list[Port]:
     """Many ordinary NICs can speak RoCE, on networks that were never set up for it: take only fast ones unasked."""
     mode = cluster.settings[node].rdma
     least = {"auto": _ROCE_LEAST_MBIT, "any": 0}.get(mode)
-    return [p for p in cluster.surveys[node].rdma if least is not None and (not p.ethernet or (p.speed or 0) >= least)]
+    ports = [p for p in cluster.surveys[node].rdma if not is_ignored(cluster, node, p.name)]
+    return [p for p in ports if least is not None and (not p.ethernet or (p.speed or 0) >= least)]
+
+
+def is_ignored(cluster: Cluster, node: str, port: str) -> bool:
+    return bool({port, port.partition(":")[0]} & set(cluster.settings[node].ignore_ports))
+
+
+def alike(cluster: Cluster, node: str, nodes: list[str]) -> list[str]:
+    """Those with the same cards, itself included: a card that has vanished still counts."""
+
+    def names(of: str) -> set[str]:
+        return {port.name for port in cluster.surveys[of].rdma} | cluster.remembered(of).port_speeds.keys()
+
+    own = names(node)
+    return [other for other in nodes if names(other) == own]
 
 
 def rdma_ports(cluster: Cluster, nodes: list[str]) -> dict[str, list[Port]]:
@@ -29,22 +48,55 @@ def rdma_ports(cluster: Cluster, nodes: list[str]) -> dict[str, list[Port]]:
             for node in nodes
         }
         if all(usable.values()):
-            return {
+            fastest = {
                 node: [p for p in own if p.speed == max(q.speed or 0 for q in own)] or own
                 for node, own in usable.items()
             }
+            return _evened(cluster, fastest)
     return {}
+
+
+def _evened(cluster: Cluster, ports: dict[str, list[Port]]) -> dict[str, list[Port]]:
+    """NCCL can hang between like nodes that use different rails, so a rail that one lacks is left out on all."""
+    found: dict[str, list[Port]] = {}
+    for node in (node for node in ports if node not in found):
+        kin = alike(cluster, node, list(ports))
+        common = set.intersection(*({port.name for port in ports[other]} for other in kin))
+        # A direct cable joins whichever two ports it was plugged into.
+        even = common and not rails.live_cables(cluster, kin)
+        found.update({other: [p for p in ports[other] if p.name in common or not even] for other in kin})
+    return {node: _facing(cluster, node, found) for node in ports}
+
+
+def _facing(cluster: Cluster, node: str, ports: dict[str, list[Port]]) -> list[Port]:
+    """Without those whose cable leads to a node that is not in the job."""
+    elsewhere = {c.seen_from(node)[0].port for c in cluster.cables if node in c.nodes and not c.nodes <= ports.keys()}
+    return [port for port in ports[node] if port.nic not in elsewhere] or ports[node]
+
+
+def is_ring(cluster: Cluster, ports: dict[str, list[Port]]) -> bool:
+    """Each RoCE subnet joins only two nodes, so each port reaches only one peer."""
+    holders: dict[object, set[str]] = {}
+    for node, own in ports.items():
+        for nic in filter(None, (cluster.nic(node, port.nic) for port in own if port.ethernet)):
+            for address in nic.given_addresses:
+                holders.setdefault(ip_interface(address).network, set()).add(node)
+    return len(ports) > 2 and bool(holders) and all(len(nodes) == 2 for nodes in holders.values())
 
 
 def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dict[str, dict[str, str]]:
     rdma, found = rdma_ports(cluster, nodes), {}
+    nics, ring = rails.for_tensors(cluster, {node: links[node] for node in nodes}), is_ring(cluster, rdma)
     for node in nodes:
         link, survey = links[node], cluster.surveys[node]
+        names = ",".join(rail.interface for rail in nics[node])
+        # With RDMA, NCCL's sockets only get the job started.
+        first = link if rdma else nics[node][0]
         env = found[node] = {
             # Without the =, NCCL takes a prefix, and eth1 also matches eth10. Gloo takes plain names only.
-            "NCCL_SOCKET_IFNAME": f"={link.interface}",
-            "NCCL_SOCKET_FAMILY": "AF_INET6" if ":" in link.address else "AF_INET",
-            "GLOO_SOCKET_IFNAME": link.interface,
+            "NCCL_SOCKET_IFNAME": f"={link.interface if rdma else names}",
+            "NCCL_SOCKET_FAMILY": "AF_INET6" if ":" in first.address else "AF_INET",
+            "GLOO_SOCKET_IFNAME": names,
             "TP_SOCKET_IFNAME": link.interface,
         }
         # NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
@@ -52,6 +104,8 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
             env["NCCL_HOSTID"] = node
         if rdma:
             env["NCCL_IB_HCA"] = "=" + ",".join(f"{port.device}:{port.number}" for port in rdma[node])
+            env.update(_FOR_A_RING if ring else {})
+            env.update({"NCCL_ALGO": "Ring"} if ring and len(nodes) > 3 else {})
             # From torch 2.5, NCCL finds the entry by itself.
             if rdma[node][0].ethernet and numbers(survey.environment.torch or "9")[:2] < (2, 5):
                 env["NCCL_IB_GID_INDEX"] = str(rdma[node][0].gid_index)

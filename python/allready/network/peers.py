@@ -2,11 +2,12 @@
 
 import ipaddress
 import re
+from dataclasses import replace
 
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.model.state import Peer
-from allready.network import fabric
+from allready.network import fabric, nccl
 from allready.network.fabric import Link
 from allready.node import hosts
 from allready.node.hosts import HostLine
@@ -15,11 +16,11 @@ _HOST_NAME = re.compile(r"(?!localhost\b)[a-z0-9_][a-z0-9_.-]{0,252}", re.IGNORE
 
 
 def peer_list(cluster: Cluster, links: dict[str, Link]) -> dict[str, Peer]:
-    peers = {}
+    peers, further = {}, fabric.further_rails(cluster, links)
     for node in cluster.settings:
         earlier = cluster.state.peers.get(node)
         if node in links:
-            peers[node] = _peer(cluster, node, links[node].address)
+            peers[node] = _with_its_best(cluster, node, _peer(cluster, node, links[node].address), further[node])
         elif earlier:
             peers[node] = earlier
     # What a living node holds now outranks what an absent one held once.
@@ -68,6 +69,16 @@ def _peer(cluster: Cluster, node: str, address: str) -> Peer:
     ports = survey.setup.ssh_ports if survey.setup else []
     port = survey.ssh_port if survey.ssh_port in ports else min(ports, default=survey.ssh_port)
     return Peer(address, names, named, (named or address) in by_dns, others, port, keys)
+
+
+def _with_its_best(cluster: Cluster, node: str, peer: Peer, rails: list[str]) -> Peer:
+    """Provisioning a node while it is at fault must not make the fault the norm."""
+    survey, earlier = cluster.surveys[node], cluster.remembered(node)
+    speeds = {name: speed for name, speed in earlier.port_speeds.items() if not nccl.is_ignored(cluster, node, name)}
+    for port in nccl.rdma_ports(cluster, [node]).get(node, []):
+        speeds[port.name] = max(port.speed or 0, speeds.get(port.name, 0))
+    lanes = {bus: min(own.most, max(own.now, earlier.lanes.get(bus, 0))) for bus, own in survey.lanes.items()}
+    return replace(peer, rails=rails, port_speeds=speeds, lanes=lanes)
 
 
 def clashes(peers: dict[str, Peer]) -> list[Finding]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import limits, protocol
 
+_AT_BOOT = {"restore": "boot:restore", "cables": "cables.ports:restore"}
 _PROGRAMS = {
     "supervise": "jobs.supervisor:supervise",
     "sweep": "jobs.store:sweep",
@@ -24,8 +25,8 @@ def answer(function: str, arguments: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    if sys.argv[1:] == ["restore"]:
-        protocol.named("boot:restore")()
+    if sys.argv[1] in _AT_BOOT:
+        protocol.named(_AT_BOOT[sys.argv[1]])()
         return
     verb, directory = sys.argv[1], os.path.abspath(sys.argv[2])
     limits.use_all()

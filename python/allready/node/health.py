@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 
 from . import local
 from .firewall.reconcile import IN_EFFECT
+from .gpu import condition
+from .gpu.condition import Condition
 from .system import entries, read, read_json, run
 
 _DHCP = (("udp", "68"), ("udp", "546"))
@@ -24,11 +26,14 @@ class Health:
     """The kernel log's Xid lines; None where the log cannot be read."""
     home_error: str | None = None
     """The errno's name, where a file cannot be written in a home that is shared."""
+    gpus: dict[str, Condition] = field(default_factory=dict)
 
 
 def survey(listeners: dict[int, tuple[int, int]], gpus: bool) -> Health:
     holders = {str(port): _holder(*listeners[port]) for port in (29400, 29500) if port in listeners}
-    return Health(holders, _default_deny(), _xids() if gpus else [], _home_error())
+    return Health(
+        holders, _default_deny(), xids() if gpus else [], _home_error(), condition.read(links=True) if gpus else {}
+    )
 
 
 def _home_error() -> str | None:
@@ -67,7 +72,7 @@ def public_services() -> list[str]:
     return sorted(found)
 
 
-def _xids() -> list[str] | None:
+def xids() -> list[str] | None:
     done = run("dmesg", seconds=10)
     if done.status:
         done = run("journalctl", "--dmesg", "--quiet", "--no-pager", seconds=10)

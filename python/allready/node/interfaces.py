@@ -12,6 +12,7 @@ from .system import entries, read
 
 _GET_LINK, _GET_ADDRESS, _GET_ROUTE = 18, 22, 26
 _UP_AND_RUNNING = 0x41
+_ETHERNET = 1
 _TEMPORARY = 0x01
 # Temporary, failed, deprecated or tentative: nothing that peers should be told.
 _UNSTABLE_IPV6 = _TEMPORARY | 0x08 | 0x20 | 0x40
@@ -35,6 +36,16 @@ class Interface:
     """It leads to nothing outside this machine."""
     has_temporary: bool = False
     """It has an IPv6 privacy address besides."""
+    plain: bool = False
+    """An Ethernet port that is part of no bond, bridge or VLAN."""
+    carries_ssh: bool = False
+    cabled: bool = False
+    """allready gave it its address, for a direct cable."""
+
+    @property
+    def given_addresses(self) -> list[str]:
+        """Without the IPv6 one that every port makes up for itself."""
+        return [address for address in self.addresses if not address.startswith("fe80:")]
 
 
 @dataclass
@@ -57,6 +68,7 @@ def interfaces() -> list[Interface]:
             speed=_speed(name),
             # A veth says which namespace holds its other end (37), unless that is this one.
             dead_end=kind == "dummy" or (kind == "veth" and 37 not in attributes),
+            plain=header[1] == _ETHERNET and kind in ("", "veth") and _stands_alone(name),
         )
     for (family, length, flags, _, index), attributes in _dump(_GET_ADDRESS, "=BBBBI"):
         if family == socket.AF_INET6 and flags & _TEMPORARY and index in found:
@@ -83,6 +95,27 @@ def routes() -> list[Route]:
         destination = socket.inet_ntop(family, attributes.get(1, everywhere))
         if _number(device) in names:
             found.append(Route(f"{destination}/{length}", names[_number(device)], _number(attributes.get(6, b""))))
+    return found
+
+
+def _stands_alone(name: str) -> bool:
+    base = f"/sys/class/net/{name}"
+    tied = any(entry.startswith(("upper_", "master", "wireless", "phy80211")) for entry in entries(base))
+    # A virtual function, or its stand-in on the card's own switch.
+    return not (tied or os.path.exists(f"{base}/device/physfn") or "vf" in read(f"{base}/phys_port_name"))
+
+
+def local_ends(ports: set[int]) -> set[str]:
+    """The addresses at which connections to these TCP ports have arrived."""
+    found = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        for row in map(str.split, read(table).splitlines()[1:]):
+            words, _, port = row[1].partition(":")
+            if row[3] == "01" and int(port, 16) in ports:
+                raw = b"".join(struct.pack("=I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8))
+                found.add(
+                    socket.inet_ntop(socket.AF_INET if len(raw) == 4 else socket.AF_INET6, raw).removeprefix("::ffff:")
+                )
     return found
 
 

@@ -22,6 +22,14 @@ class Port:
     """Mbit/s."""
     gid_index: int | None = None
     """For RoCE: the v2 entry that routers can carry."""
+    nic: str | None = None
+    """For RoCE: the network interface."""
+    bus: str | None = None
+    board: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number}"
 
 
 def ports(root: str = "") -> list[Port]:
@@ -38,7 +46,15 @@ def ports(root: str = "") -> list[Port]:
         if port.ethernet and port.active:
             gids = {int(index): read(f"{base}/gids/{index}") for index in entries(f"{base}/gids")}
             routable = [index for index, gid in sorted(gids.items()) if gid.strip("0:") and not gid.startswith("fe80")]
+            routable.sort(key=lambda index: ":ffff:" not in gids[index])  # IPv4 first, as NCCL chooses
             port.gid_index = next((i for i in routable if read(f"{base}/gid_attrs/types/{i}") == "RoCE v2"), None)
+            port.nic = read(f"{base}/gid_attrs/ndevs/{port.gid_index or 0}") or None
+        card = os.path.dirname(os.path.dirname(base))
+        port.nic = port.nic or next(
+            iter(entries(f"{card}/device/net")[port.number - 1 :]), read(f"{card}/parent") or None
+        )
+        port.bus = os.path.basename(os.path.realpath(f"{card}/device")) if os.path.islink(f"{card}/device") else None
+        port.board = read(f"{card}/board_id")
         found.append(port)
     return found
 

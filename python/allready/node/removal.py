@@ -9,6 +9,7 @@ import pwd
 import shutil
 
 from . import accounts, blocks, bytecode, containers, environment, hosts, login, owned
+from .cables import ports
 from .firewall import reconcile
 from .firewall.policy import Policy
 from .system import entries, read, run, write
@@ -18,7 +19,7 @@ _JOB_UNITS = f"allready-{'[0-9]' * 8}-{'[0-9]' * 6}-*.service"
 
 
 def present() -> bool:
-    files = any(map(os.path.lexists, (*owned.FILES, *owned.DIRECTORIES)))
+    files = any(map(os.path.lexists, (*owned.FILES, *owned.DIRECTORIES, ports.RECORD)))
     return bool(files or blocks.split(hosts.load())[1] or reconcile.changes(Policy()))
 
 
@@ -34,6 +35,8 @@ def remove() -> None:
     reconcile.bring_about(Policy())
     if (restored := hosts.restore(hosts.load())) != hosts.load():
         hosts.save(restored)
+    if ports.recorded():
+        ports.apply([])
     _restore_nccl()
     for engine in ("docker", "podman"):
         run(engine, "rmi", containers.CURRENT_TAG)

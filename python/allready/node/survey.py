@@ -29,9 +29,12 @@ from . import (
     local,
     login,
     owned,
+    pcie,
     rdma,
 )
 from .accounts import Accounts
+from .cables import ports
+from .cables.ports import Setting
 from .files import File
 from .firewall import reconcile
 from .firewall.policy import Policy
@@ -41,6 +44,7 @@ from .interfaces import Interface, Route
 from .jobs import board
 from .jobs.records import STATE_FILE, JobPart, jobs_root
 from .login import Login
+from .pcie import Lanes
 from .rdma import Port
 from .system import entries, free_bytes, read, run, which
 
@@ -81,6 +85,8 @@ class Setup:
     in_dns: list[str] | None = None
     """The addresses that DNS has for the host's name; None where it did not answer in time."""
     has_local_root: bool = True
+    cables: list[Setting] = field(default_factory=list)
+    cables_in_force: bool = True
     login: Login = field(default_factory=Login)
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
@@ -110,6 +116,11 @@ class Survey:
     rdma: list[Port] = field(default_factory=list)
     nvlink_nics: list[str] = field(default_factory=list)
     verbs: bool = False
+    peer_memory: bool = False
+    """nvidia-peermem is loaded."""
+    lanes: dict[str, Lanes] = field(default_factory=dict)
+    """By bus address, for GPUs and NICs."""
+    nic_buses: dict[str, str] = field(default_factory=dict)
     nccl_config: str = ""
     hosts_text: str = ""
     runs_a_job: bool = False
@@ -165,6 +176,10 @@ def survey(
         nccl_config=read("/etc/nccl.conf"),
         room=free_bytes(local.ROOT if runtime == "docker" and local.home_is_shared() else jobs_root()),
     )
+    found.peer_memory = os.path.isdir("/sys/module/nvidia_peermem")
+    _mark_ports(found, {found.ssh_port, *(reconcile.ssh_ports() if provisioning else [22])})
+    if purpose in ("provision", "check"):
+        _read_lanes(found)
     if runtime != "native":
         found.engine = containers.inspect(runtime, image, user)
     if purpose in ("status", "provision"):
@@ -194,6 +209,8 @@ def survey(
             in_dns=dns.addresses(found.fqdn or found.hostname),
             has_local_root=os.path.isdir(local.ROOT),
             login=login.survey(),
+            cables=ports.recorded(),
+            cables_in_force=ports.in_force(),
             ceilings=limits.ceilings(),
             containers_running=limits.containers_running(),
             accounts=accounts.survey(members) if members else Accounts(),
@@ -201,6 +218,26 @@ def survey(
         )
     found.notices, found.clock = board.read(), time.time()
     return found
+
+
+def _mark_ports(found: Survey, ssh_ports: set[int]) -> None:
+    arrived, ours = interfaces.local_ends(ssh_ports), {(own.port, own.address) for own in ports.recorded()}
+    for nic in found.interfaces:
+        nic.carries_ssh = any(address.partition("/")[0] in arrived for address in nic.addresses)
+        nic.cabled = any((nic.name, address) in ours for address in nic.addresses)
+
+
+def _read_lanes(found: Survey) -> None:
+    cards = {nic.name: os.path.realpath(f"/sys/class/net/{nic.name}/device") for nic in found.interfaces}
+    found.nic_buses = {
+        name: os.path.basename(path) for name, path in cards.items() if "/pci" in path and "/virtual/" not in path
+    }
+    buses = [
+        *(device.bus for device in found.gpus.devices),
+        *(port.bus for port in found.rdma),
+        *found.nic_buses.values(),
+    ]
+    found.lanes = {bus: own for bus in buses if bus and (own := pcie.lanes(bus))}
 
 
 def machine_identity() -> str:

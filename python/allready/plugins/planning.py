@@ -1,11 +1,13 @@
 """Planning a provision, with the controller's I/O that comes between its decisions: wheels, and the image's files."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from allready.config.scope import Concern
 from allready.model.cluster import Cluster
 from allready.model.lock import EnvironmentStep, Lock, Platform
 from allready.model.state import Peer, Stack
+from allready.network.wiring import Wiring
 from allready.node.images import Recipe
 from allready.node.packages.model import Supply
 from allready.provision import choice, login, newcomers, node_steps, plan
@@ -21,10 +23,23 @@ _NEED_A_STACK = {"nvidia_driver", "cuda_toolkit", "torch_environment", "containe
 
 
 def provision(
-    cluster: Cluster, supplies: dict[str, Supply], concerns: Collection[Concern], cache: WheelCache, dry: bool = False
+    cluster: Cluster,
+    supplies: dict[str, Supply],
+    concerns: Collection[Concern],
+    cache: WheelCache,
+    dry: bool = False,
+    wiring: Wiring | None = None,
 ) -> Plan:
+    wired = any(survey.setup and survey.setup.cables for survey in cluster.surveys.values())
+    if "peer_network" in concerns and not wiring and cluster.reached and (cluster.shared.cables == "auto" or wired):
+        return Plan(first="cables")
+    if "peer_network" in concerns:
+        cluster = replace(cluster, rewired=wiring.cables if wiring else [])
     nodes = {name: GpuNode(cluster, name, supplies.get(name)) for name in cluster.surveys}
     made, peers = plan.begin(cluster, nodes, concerns)
+    if wiring:
+        made.note("peer_network", wiring.findings)
+        made.summary += ["Cables:", *wiring.drawing] * bool(wiring.drawing)
     networked, stacked = "peer_network" in concerns, bool(_NEED_A_STACK & set(concerns))
     native = cluster.shared.runtime == "native"
     own_image = recipes.from_settings(cluster) if "containers" in concerns and not native else None
@@ -33,9 +48,9 @@ def provision(
         if wanted and node.repositories:
             made.inquiries[node.name] = node.repositories
     if made.inquiries:
-        return Plan(inquiries=made.inquiries)
+        return Plan(first="supply", inquiries=made.inquiries)
     if "members" in concerns and not dry and (keys := login.keys_to_keep(cluster, made.uids)):
-        return Plan(new_keys=keys)
+        return Plan(first="keys", new_keys=keys)
     stack = cluster.state.stack
     if stacked:
         chosen = choice.choose(cluster, list(nodes.values()), cache.has)
@@ -46,7 +61,7 @@ def provision(
         listed = {node: drain for node, drain in cluster.state.drained.items() if node in cluster.settings}
         made.state = (
             newcomers.inherited(cluster)
-            .with_drains(listed)
+            .amended(drained=listed, cables=cluster.cables)
             .followed_by(peers, stack, [survey.machine_id + survey.hostname for survey in cluster.surveys.values()])
             .as_text()
         )

@@ -45,7 +45,7 @@ def wants_supply(node: GpuNode, cuda: str | None) -> bool:
 
 def plan(node: GpuNode, driver: Driver) -> tuple[DriverSteps | None, list[Finding]]:
     known, setup = systems.distribution(node.survey.system), node.survey.setup
-    if not known or not setup or node.settings.driver == "off":
+    if not known or not setup or node.settings.driver == "off" or node.has_vendors_driver:
         return None, []
     steps, findings = DriverSteps(), []
     kernels = [kernel.name for kernel in node.kernels()]

@@ -66,7 +66,10 @@ def wants_supply(node: GpuNode) -> bool:
 
 
 def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
-    addresses = [address for peer in peers.values() for address in (peer.address, peer.named_address) if address]
+    addresses = [
+        address for peer in peers.values() for address in (peer.address, peer.named_address, *peer.rails) if address
+    ]
+    addresses = list({*addresses, *(end.ip for cable in node.cluster.cables for end in cable.ends)})
     policy = ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
     policy.trusted = sorted({other for peer in peers.values() for other in peer.others if policy.default_deny})
     policy.tunnels = [own.split()[0] for own in node.setup.services if own.endswith(_VPNS)]

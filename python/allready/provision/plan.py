@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from allready.config.scope import Concern
 from allready.model.cluster import Cluster
@@ -29,8 +30,10 @@ class Plan:
     """The text of cluster.json."""
     published: dict[str, str] = field(default_factory=dict)
     """By path: the list that members get."""
+    first: Literal["cables", "supply", "keys"] | None = None
+    """If set, nothing else is planned: the role sees to that, and asks again."""
     new_keys: dict[str, dict[str, int]] = field(default_factory=dict)
-    """If there are any, nothing else is planned: have these login nodes keep keys for these members, and plan again."""
+    """By login node: the members for whom it is to keep a key."""
     image: ImageStep | None = None
     addresses: dict[str, str] = field(default_factory=dict)
     """Where the nodes can pass files to each other."""
@@ -40,7 +43,7 @@ class Plan:
     """Each finding with the concern that reports it; None for those that all do."""
     summary: list[str] = field(default_factory=list)
     inquiries: dict[str, Repositories] = field(default_factory=dict)
-    """If there are any, nothing else is planned: ask these nodes what they can install, and plan again."""
+    """The nodes to ask what they can install."""
 
     @property
     def findings(self) -> list[Finding]:

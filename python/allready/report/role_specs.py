@@ -9,7 +9,7 @@ from allready.config.settings import PREFIX, Settings
 
 _STACK = "torch variant device ignore_gpus"
 _SOURCES = "driver_source nvidia_mirror proxy"
-_JOBS = "nodes node_names env runtime image network interface rdma device ignore_gpus timeout"
+_JOBS = "nodes node_names env runtime image network interface rdma ignore_ports device ignore_gpus timeout"
 _NOT_FOR_LAUNCH = (
     "network_only",
     "rpc",
@@ -48,7 +48,7 @@ _ROLES = {
     ),
     "peer_network": (
         "Let the nodes find and reach each other",
-        "hosts firewall network interface rdma proxy",
+        "hosts firewall network interface rdma ignore_ports cables proxy",
         "firewall: deny",
     ),
     "job_limits": (

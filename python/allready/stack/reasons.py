@@ -42,9 +42,8 @@ def explanation(question: Question, solution: Solution) -> list[str]:
             processor = "" if machine.arch == "x86_64" else f" ({machine.arch})"
             supported = solver.is_supported(driver, question.today)
             life = f", supported until {driver.support_ends()}" if supported else ""
-            lines.append(
-                f"{machine.name}{processor} {verb} {driver}{life}, for {', '.join(dict.fromkeys(map(str, machine.gpus)))}."
-            )
+            gpus = ", ".join(dict.fromkeys(map(str, machine.gpus)))
+            lines.append(f"{machine.name}{processor} {verb} {driver}{life}, for {gpus}.")
     return lines
 
 

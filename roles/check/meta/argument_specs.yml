@@ -17,6 +17,7 @@ argument_specs:
       allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
       allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
       allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_ignore_ports: {type: raw, description: "RDMA ports that are no rails, such as `mlx5_2` for storage (default: none)"}
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
       allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
       allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}

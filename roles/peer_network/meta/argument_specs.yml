@@ -10,4 +10,6 @@ argument_specs:
       allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
       allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
       allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_ignore_ports: {type: raw, description: "RDMA ports that are no rails, such as `mlx5_2` for storage (default: none)"}
+      allready_cables: {type: raw, default: "off", description: "`auto` finds direct cables between nodes, and gives them addresses"}
       allready_proxy: {type: raw, description: "a proxy for a node's system packages, and for the image's (default: none)"}

@@ -13,6 +13,8 @@ argument_specs:
       allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
       allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
       allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}
+      allready_ignore_ports: {type: raw, description: "RDMA ports that are no rails, such as `mlx5_2` for storage (default: none)"}
+      allready_cables: {type: raw, default: "off", description: "`auto` finds direct cables between nodes, and gives them addresses"}
       allready_link_speed: {type: raw, description: "Mbit/s that the fabric should give (default: what the NICs report)"}
       allready_min_percent: {type: raw, description: "the share of the line rate below which a benchmark falls short (default: by fabric)"}
       allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}

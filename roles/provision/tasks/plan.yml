@@ -6,9 +6,10 @@
     surveys: __allready_survey
     outside_limit: __allready_outside_limit
     supplies: "{{ __allready_supplies | default(omit) }}"
+    wiring: "{{ __allready_wiring.value if __allready_wired is defined else omit }}"
   run_once: true
   register: __allready_plan
 
-- name: Plan again, with what the nodes can install or with the members' new keys
-  when: __allready_plan.value.inquiries | length + __allready_plan.value.new_keys | length > 0
-  ansible.builtin.include_tasks: "{{ 'supply' if __allready_plan.value.inquiries else 'keys' }}.yml"
+- name: See to what the plan depends on, and plan again
+  when: __allready_plan.value.first is not none
+  ansible.builtin.include_tasks: "{{ __allready_plan.value.first }}.yml"

@@ -16,7 +16,7 @@ from ..system import entries, read_json
 from . import records, store
 
 _NOT_OUTPUT = re.compile(
-    r"\..*|.*\.log|work|running|stopping|node\.pyz|__pycache__|(rank|allreduce|pairs|rpc_pairs)\.py|"
+    r"\..*|.*\.log|work|running|stopping|node\.pyz|__pycache__|(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|"
     r"(job|status|stop|sent|watch|rank-\d+|result-\d+)\.json"
 )
 

@@ -35,7 +35,11 @@ def lay_out(job: Job, cargo: Cargo, keep_days: int) -> list[str]:
         _keep_caches_local(job)
     _unload(job, cargo, directory)
     write_json(f"{directory}/job.json", asdict(job))
-    workers = [] if job.kind == "script" else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs")]
+    workers = (
+        []
+        if job.kind == "script"
+        else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs", "burn_in")]
+    )
     units.unpack(directory, "jobs/rank.py", *workers)
     if job.watch:
         os.mkdir(f"{directory}/.watch")

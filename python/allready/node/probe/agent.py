@@ -22,12 +22,15 @@ def run(directory: str) -> None:
     for purpose, choices in plan.ports.items():
         opened = next(filter(None, (paths.listen(plan.address, port, plan.token, answered) for port in choices)), None)
         ports.update({purpose: opened.getsockname()[1]} if opened else {})
-    write_json(f"{directory}/listening.json", {"ports": ports})
+    rails = {address: paths.listen(address, 0, plan.token, answered) for address in plan.rails}
+    rail_ports = {address: opened.getsockname()[1] for address, opened in rails.items() if opened}
+    write_json(f"{directory}/listening.json", {"ports": ports, "rails": rail_ports})
     asked = False
     while os.path.exists(f"{directory}/plan.json") and time.monotonic() < deadline:
         if not asked and (request := read_json(f"{directory}/peers.json")):
             asked, patience = True, time.monotonic() + 1
             found, calls = _observe(directory, plan, request["peers"]), len(ports) * len(request["peers"])
+            calls += len(found["rails"])
             while len(answered) < calls and time.monotonic() < patience:
                 time.sleep(0.01)
             write_json(f"{directory}/observed.json", {**found, "heard_all": len(answered) >= calls})
@@ -35,9 +38,13 @@ def run(directory: str) -> None:
 
 
 def _observe(directory: str, plan: ProbePlan, peers: dict[str, Any]) -> dict[str, Any]:
-    with ThreadPoolExecutor(1) as pool:
+    wanted = {address for own in plan.rails.values() for address in own}
+    further = {address: port for peer in peers.values() for address, port in peer["rails"].items() if address in wanted}
+    with ThreadPoolExecutor(2 + len(further)) as pool:
         names = pool.submit(surroundings.resolve, plan.names)
+        rails = {to: pool.submit(paths.probe, to, port, plan.token, plan.seconds, True) for to, port in further.items()}
         found: dict[str, Any] = {"paths": paths.probe_all(peers, plan.token, plan.seconds)}
+    found["rails"] = {address: call.result()[0] for address, call in rails.items()}
     found.update(names=names.result(), resources=surroundings.resources())
     found.update(proxy_bypass=surroundings.proxy_bypass(), library_path=surroundings.library_path())
     if plan.container:

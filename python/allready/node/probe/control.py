@@ -25,7 +25,8 @@ def listen(plan: ProbePlan) -> Listener:
         if plan.container:
             containers.ensure_image(plan.container)
         units.start(os.path.basename(directory), "probe", directory)
-        return Listener(plan.address, plan.ssh_port, _await(directory, "listening.json", 90)["ports"], directory)
+        opened = _await(directory, "listening.json", 90)
+        return Listener(plan.address, plan.ssh_port, opened["ports"], directory, opened["rails"])
     except BaseException:
         close(directory)
         raise

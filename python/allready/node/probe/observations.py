@@ -23,6 +23,8 @@ class ProbePlan:
     env: dict[str, str]
     container: Container | None
     ssh_port: int
+    rails: dict[str, list[str]] = field(default_factory=dict)
+    """By each further address of its own: those that it calls, and that call it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Listener:
     ssh_port: int
     ports: dict[str, int]
     directory: str
+    rails: dict[str, int] = field(default_factory=dict)
+    """The port on each further address."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ class Observed:
     """What no_proxy lists; None where no proxy is set. The proxy itself stays on the node: it may hold a password."""
     library_path: list[str] = field(default_factory=list)
     """The files of cuDNN and NCCL that LD_LIBRARY_PATH or LD_PRELOAD put before a wheel's own."""
+    rails: dict[str, str] = field(default_factory=dict)
+    """By the address that was called: ok, stalled, or how connecting failed."""
     heard_all: bool = False
     """Every peer has made its calls, so the probe has stopped listening."""
 

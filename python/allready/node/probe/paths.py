@@ -41,7 +41,7 @@ def probe_all(peers: dict[str, dict[str, Any]], token: str, seconds: float) -> d
     """`peers` gives each one's address, its listening ports by purpose, and its SSH port."""
     with ThreadPoolExecutor(256) as pool:
         started = {
-            (name, purpose): pool.submit(_probe, peer["address"], port, token, seconds, bulk=purpose == "high")
+            (name, purpose): pool.submit(probe, peer["address"], port, token, seconds, bulk=purpose == "high")
             for name, peer in peers.items()
             for purpose, port in peer["ports"].items()
         }
@@ -68,7 +68,7 @@ def _answer(connection: socket.socket, token: str, answered: list[int]) -> None:
             answered.append(connection.getsockname()[1])
 
 
-def _probe(address: str, port: int, token: str, seconds: float, bulk: bool) -> tuple[str, float | None]:
+def probe(address: str, port: int, token: str, seconds: float, bulk: bool) -> tuple[str, float | None]:
     """ok, stalled (only small packets pass), or how connecting failed; and how far the peer's clock is ahead."""
     offset = None
     try:

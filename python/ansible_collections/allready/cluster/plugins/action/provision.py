@@ -2,6 +2,7 @@
 
 from allready.config.scope import Scope
 from allready.model.findings import Outcome
+from allready.network.wiring import Wiring
 from allready.node.packages.model import Supply
 from allready.node.survey import Survey, machine_identity
 from allready.plugins import planning
@@ -20,10 +21,11 @@ class ActionModule(Step):
         surveys: PerNode[Survey],
         outside_limit: PerNode[Survey],
         supplies: PerNode[Supply] = _UNASKED,
+        wiring: Wiring | None = None,
     ) -> Plan:
         cluster = cluster_of(scope, surveys, outside_limit.values).excusing_drained()
         cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
-        return planning.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode)
+        return planning.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode, wiring)
 
     def reboots(self, scope: Scope, surveys: PerNode[Survey], planned: list[str]) -> list[str]:
         """The nodes that wait for a reboot, and may have one."""

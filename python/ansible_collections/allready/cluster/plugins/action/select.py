@@ -28,7 +28,7 @@ class ActionModule(Step):
         earlier = drained.pop(name, None) or Drain(cluster.surveys[cluster.first].user, time.time())
         if draining:
             drained[name] = replace(earlier, reason=scope.request.drain_reason or earlier.reason)
-        return cluster.state.with_drains(drained).as_text()
+        return cluster.state.amended(drained=drained).as_text()
 
     def drained(self, scope: Scope, surveys: PerNode[Survey], draining: bool) -> Outcome:
         cluster, node = cluster_of(scope, surveys), scope.request.drain_node or ""

@@ -4,6 +4,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 # Ansible sends along only what is imported.
 from ..module_utils.node import environment, files, images, login, packages, protocol, survey  # noqa: F401
+from ..module_utils.node.cables import discovery  # noqa: F401
 from ..module_utils.node.jobs import intervention  # noqa: F401
 
 DOCUMENTATION = """

@@ -1,0 +1,65 @@
+"""What can be read of a machine at rest: PCIe lanes, NVLink and throttling."""
+
+from allready.check.evidence import Evidence
+from allready.model.causes import described
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding, Severity
+from allready.network import nccl
+from allready.node.gpu import devices
+
+# Many slots have only this many lanes wired, and say nothing of it.
+_COMMON_LANES = 8
+
+
+def lanes(seen: Evidence) -> list[Finding]:
+    cluster, found = seen.cluster, []
+    for node in cluster.reached:
+        survey, parts = cluster.surveys[node], _parts(seen, node)
+        for bus, (name, kind) in parts.items():
+            own = survey.lanes.get(bus)
+            if not own or own.now >= own.most:
+                continue
+            like = [survey.lanes[other].now for other in parts if parts[other][1] == kind and other in survey.lanes]
+            lost = own.now < _COMMON_LANES or own.now < cluster.remembered(node).lanes.get(bus, 0)
+            if lost or sum(width > own.now for width in like) >= 0.75 * len(like):
+                where = "" if own.at == bus else f", at the switch {own.at} above it"
+                evidence = f"{name} has {own.now} PCIe lanes of {own.most}{where}."
+                severity: Severity = "error" if lost else "warning"
+                found.append(Finding("pcie-narrow", severity, [node], evidence, described()["pcie-narrow"].fix))
+    return found
+
+
+def _parts(seen: Evidence, node: str) -> dict[str, tuple[str, str]]:
+    """The name and the kind of each GPU and cluster NIC, by bus address."""
+    cluster, buses = seen.cluster, seen.cluster.surveys[node].nic_buses
+    nics = [end.port for cable in cluster.cables for end in cable.ends if end.node == node]
+    nics += [seen.links[node].interface] if node in seen.links else []
+    found = {buses[nic]: (f"Its NIC {nic} ({buses[nic]})", nic) for nic in nics if nic in buses}
+    for port in nccl.rdma_ports(cluster, [node]).get(node, []):
+        found.update({port.bus: (f"Its NIC {port.device} ({port.bus})", port.board)} if port.bus else {})
+    names = {card.bus: str(card) for card in cluster.cards(node)}
+    for device in (device for device in cluster.devices(node) if not devices.is_part_of_a_processor(device)):
+        found[device.bus] = names.get(device.bus, f"The GPU at {device.bus}"), device.device
+    return found
+
+
+def condition(cluster: Cluster, node: str) -> list[Finding]:
+    survey, found = cluster.surveys[node], []
+    states = [
+        (card, survey.health.gpus[card.uuid])
+        for card in cluster.cards(node)
+        if survey.health and card.uuid in survey.health.gpus
+    ]
+    for card, own in states:
+        # Some GeForce cards report the software kind whenever they are idle.
+        if reasons := [reason for reason in own.slowdowns if not reason.startswith("software")]:
+            evidence = f"{card} is being throttled: {', '.join(reasons)}" + f", at {own.celsius} C" * bool(own.celsius)
+            found.append(Finding("slow-device", "warning", [node], f"{evidence}.", described()["slow-device"].fix))
+        most = max(other.links_up for like, other in states if like.device == card.device)
+        # Without a switch, a GPU with no link at all may simply have no bridge.
+        if own.links_up < most and (own.links_up or survey.gpus.nvswitch):
+            down = f" Down: {', '.join(map(str, own.links_down))}." * bool(own.links_down)
+            evidence = f"{card} has {own.links_up} NVLinks up, and its like have {most}.{down}"
+            fix = "See `nvidia-smi nvlink -s` there. Reset the GPUs or reboot; if it stays, reseat the bridge or the board."
+            found.append(Finding("gpu-fault", "error" if survey.gpus.nvswitch else "warning", [node], evidence, fix))
+    return found

@@ -1,0 +1,1 @@
+"""Direct cables between nodes: finding them, and giving them addresses."""

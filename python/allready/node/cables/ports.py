@@ -1,0 +1,144 @@
+"""Addresses and routes for this node's ends of the cables. The record also holds what each port was like before."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from dataclasses import asdict, dataclass, field
+
+from .. import interfaces
+from ..protocol import load
+from ..system import must, read, read_json, run, which, write, write_json
+
+RECORD = "/etc/allready/cables.json"
+UNIT = "allready-cables.service"
+_UNIT_FILE, _UNIT_LINK = f"/etc/systemd/system/{UNIT}", f"/etc/systemd/system/multi-user.target.wants/{UNIT}"
+_NETWORKD = "/etc/systemd/network/00-allready-cables.network"
+_NETWORK_MANAGER = "/etc/NetworkManager/conf.d/90-allready-cables.conf"
+_UDEV = "/etc/udev/rules.d/90-allready-cables.rules"
+_HEADING = "# Written by allready. Edits are undone at the next provision.\n"
+
+
+@dataclass
+class Setting:
+    port: str
+    address: str | None
+    """With its prefix. None for a port that someone else has addressed, and that only gets routes."""
+    mtu: int = 1500
+    routes: dict[str, str] = field(default_factory=dict)
+    """The next hop, by the address that it leads to."""
+
+
+def recorded() -> list[Setting]:
+    return [load(Setting, own) for own in read_json(RECORD).get("ports", [])]
+
+
+def in_force() -> bool:
+    nics, routes = {nic.name: nic for nic in interfaces.interfaces()}, interfaces.routes()
+    ways = {(route.destination, route.interface) for route in routes}
+    return all(read(path) == text.strip() for path, text in _files(recorded()).items()) and all(
+        (
+            not own.address
+            or (own.address in nics[own.port].addresses and nics[own.port].mtu == own.mtu and _is_on(own.port))
+        )
+        and all((f"{to}/32", own.port) in ways for to in own.routes)
+        for own in recorded()
+        if own.port in nics
+    )
+
+
+def apply(wanted: list[Setting]) -> None:
+    os.umask(0o022)
+    earlier, before = recorded(), read_json(RECORD).get("before", {})
+    ours = [own.port for own in wanted if own.address]
+    for port in ours:
+        before.setdefault(
+            port, {"mtu": read(f"/sys/class/net/{port}/mtu"), "on": _is_on(port), "arp": read(_arp(port))}
+        )
+    for old in (old for old in earlier if old not in wanted):
+        _clear(old)
+    released = {port: before.pop(port) for port in list(before) if port not in ours}
+    for port, was in released.items():
+        run("ip", "link", "set", "dev", port, "mtu", was["mtu"], "up" if was["on"] else "down")
+        _set_arp(port, was["arp"])
+    # Recorded first, so that a run that is cut short knows its own work.
+    os.makedirs(os.path.dirname(RECORD), exist_ok=True)
+    write_json(RECORD, {"format": 1, "ports": [asdict(own) for own in wanted], "before": before}, 0o644)
+    _tell_managers(wanted)
+    restore()
+    if not wanted:
+        os.unlink(RECORD)
+
+
+def restore() -> None:
+    """Also at each boot, and when a port appears."""
+    nics = {nic.name: nic for nic in interfaces.interfaces()}
+    for own in (own for own in recorded() if own.port in nics):
+        if own.address and set(nics[own.port].given_addresses) - {own.address}:
+            continue  # someone has put the port to another use since
+        if own.address:
+            must("ip", "link", "set", "dev", own.port, "mtu", str(own.mtu), "up")
+            must("ip", "address", "replace", own.address, "dev", own.port)
+            _set_arp(own.port, "1")  # or a port would answer for its twin on the same cable
+        for to, hop in own.routes.items():
+            run("ip", "route", "replace", f"{to}/32", "via", hop, "dev", own.port, "onlink")
+
+
+def _clear(old: Setting) -> None:
+    for to, hop in old.routes.items():
+        run("ip", "route", "delete", f"{to}/32", "via", hop, "dev", old.port)
+    if old.address:
+        run("ip", "address", "delete", old.address, "dev", old.port)
+
+
+def _files(wanted: list[Setting]) -> dict[str, str]:
+    """An empty text stands for no file. netplan works through the two managers, which these keep off our ports."""
+    ours, python = [own.port for own in wanted if own.address], "/usr/bin/python3"
+    unit = (
+        "[Unit]\nDescription=allready: address the cables between nodes\n"
+        "After=network.target network-online.target\nStartLimitIntervalSec=0\n[Service]\nType=oneshot\n"
+        f"ExecStart={python if os.path.exists(python) else sys.executable} -I /opt/allready/node.pyz cables\n"
+    )
+    rule = 'SUBSYSTEM=="net", ACTION=="add|move", NAME=="{0}", TAG+="systemd", ENV{{SYSTEMD_WANTS}}+="{1}"\n'
+    names = ",".join(f"interface-name:={port}" for port in ours)
+    texts = {
+        _UNIT_FILE: unit * bool(wanted),
+        _UDEV: "".join(rule.format(own.port, UNIT) for own in wanted),
+        _NETWORKD: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" * bool(ours),
+        _NETWORK_MANAGER: f"[keyfile]\nunmanaged-devices+={names}\n" * bool(ours and which("nmcli")),
+    }
+    return {path: text and _HEADING + text for path, text in texts.items()}
+
+
+def _tell_managers(wanted: list[Setting]) -> None:
+    changed = [path for path, text in _files(wanted).items() if read(path) != text.strip()]
+    for path in changed:
+        if text := _files(wanted)[path]:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write(path, text.encode(), 0o644)
+            run("restorecon", path)
+        else:
+            os.unlink(path)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(_UNIT_LINK)
+    if wanted:
+        os.makedirs(os.path.dirname(_UNIT_LINK), exist_ok=True)
+        os.symlink(_UNIT_FILE, _UNIT_LINK)
+    if _NETWORKD in changed and not run("systemctl", "is-active", "--quiet", "systemd-networkd").status:
+        run("networkctl", "reload")
+    if _NETWORK_MANAGER in changed:
+        run("nmcli", "general", "reload", "conf")
+
+
+def _is_on(port: str) -> bool:
+    return bool(int(read(f"/sys/class/net/{port}/flags") or "0", 16) & 1)
+
+
+def _arp(port: str) -> str:
+    return f"/proc/sys/net/ipv4/conf/{port}/arp_ignore"
+
+
+def _set_arp(port: str, value: str) -> None:
+    with contextlib.suppress(OSError), open(_arp(port), "w") as file:
+        file.write(value)

@@ -1,0 +1,156 @@
+"""Loads one device, and writes down how it did. Ranks do not talk to each other; node.pyz lies beside this file."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import importlib
+import json
+import os
+import platform
+import re
+import statistics
+import sys
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+import torch
+
+sys.path.append(f"{os.path.dirname(os.path.abspath(__file__))}/node.pyz")
+condition = importlib.import_module("allready_node.gpu.condition")
+health = importlib.import_module("allready_node.health")
+
+_GPU_SIDE, _CPU_SIDE = 8192, 512
+_COPY_BYTES = 1 << 27
+_SAMPLE_SECONDS = 5
+
+
+class Load(threading.Thread):
+    """Multiplies the same two matrices again and again. A sound device gives the same bits each time."""
+
+    def __init__(self, device: Any, until: float) -> None:
+        super().__init__(daemon=True)
+        self._device, self._until = device, until
+        self.repeats = self.differing = 0
+        self.rate, self.digest, self.error = 0.0, "", ""
+
+    def run(self) -> None:
+        try:
+            self._multiply()
+        except Exception as error:
+            self.error = f"{type(error).__name__}: {error}"[:400]
+
+    def _multiply(self) -> None:
+        cuda, seeded = self._device.type == "cuda", torch.Generator().manual_seed(1)
+        side = _GPU_SIDE if cuda else _CPU_SIDE
+        half = cuda and torch.cuda.get_device_capability(self._device)[0] >= 7
+        a, b = (
+            torch.randn(side, side, generator=seeded).to(self._device, torch.float16 if half else torch.float32)
+            for _ in "ab"
+        )
+        first = torch.mm(a, b).view(torch.int32)
+        self.digest = hashlib.sha256(repr(first.to(torch.int64).sum(1).tolist()).encode()).hexdigest()[:16]
+        began = time.monotonic()
+        while time.monotonic() < self._until or not self.repeats:
+            self.differing += not torch.equal(torch.mm(a, b).view(torch.int32), first)
+            self.repeats += 1
+        self.rate = 2 * side**3 * self.repeats / (time.monotonic() - began) / 1e9
+
+
+def copy_rate(device: Any) -> float:
+    """GB/s from the host."""
+    source, times = torch.ones(_COPY_BYTES, dtype=torch.uint8).pin_memory(), []
+    target = source.to(device)
+    for _ in range(9):
+        began = time.perf_counter()
+        target.copy_(source, non_blocking=True)
+        torch.cuda.synchronize(device)
+        times.append(time.perf_counter() - began)
+    return _COPY_BYTES / statistics.median(times) / 1e9
+
+
+def spoilt_peers(device: Any) -> list[str]:
+    """Those that get other values than were sent. Faulty peer-to-peer copies quietly deliver zeros."""
+    values = torch.randint(1, 2**31 - 1, (1 << 20,), dtype=torch.int32)
+    here = values.to(device)
+    peers = [index for index in range(int(os.environ["LOCAL_WORLD_SIZE"])) if index != device.index]
+    return [uuid_of(index) for index in peers if not torch.equal(here.to(f"cuda:{index}").cpu(), values)]
+
+
+def uuid_of(index: int) -> str:
+    """CUDA_DEVICE_ORDER makes nvidia-smi's order CUDA's too."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    known = list(condition.read())
+    word = visible.split(",")[index] if visible else str(index)
+    return str(known[int(word)] if word.isdigit() and int(word) < len(known) else word)
+
+
+def processor() -> str:
+    with open("/proc/cpuinfo") as file:
+        named = re.search(r"^(?:model name|CPU part)\s*: (.*)", file.read(), re.MULTILINE)
+    return f"{os.cpu_count()} x {named[1] if named else platform.machine()}"
+
+
+def show(share: float, seconds: float) -> None:
+    if os.environ["RANK"] == "0":
+        left = round(seconds * (1 - share))
+        print(
+            f"\rburn-in |{'#' * round(30 * share):<30}| {share:4.0%}, {left // 60}:{left % 60:02} left",
+            end="",
+            flush=True,
+        )
+
+
+def burn(cuda: bool, seconds: float, result: dict[str, Any]) -> None:
+    torch.set_num_threads(1)
+    device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if cuda else torch.device("cpu")
+    uuid = result["device"] = uuid_of(device.index) if cuda else "cpu"
+    result["model"] = torch.cuda.get_device_name(device) if cuda else processor()
+    before, xids, samples = condition.read(replays=True).get(uuid) if cuda else None, health.xids() if cuda else [], []
+    if cuda:
+        torch.cuda.set_device(device)
+        result.update(copy=copy_rate(device), spoilt_peers=spoilt_peers(device))
+    began = time.monotonic()
+    loads = [Load(device, began + seconds) for _ in range(1 if cuda else len(os.sched_getaffinity(0)))]
+    for load in loads:
+        load.start()
+    while alive := [load for load in loads if load.is_alive()]:
+        alive[0].join(1)
+        show(min(1, (time.monotonic() - began) / seconds), seconds)
+        if before and time.monotonic() - began > len(samples) * _SAMPLE_SECONDS:
+            samples.append(condition.read().get(uuid, before))
+    result.update(
+        rate=sum(load.rate for load in loads),
+        repeats=sum(load.repeats for load in loads),
+        differing=sum(load.differing + (load.digest != loads[0].digest) for load in loads),
+        digest=loads[0].digest,
+        error=next((load.error for load in loads if load.error), None),
+        celsius=max((sample.celsius for sample in samples if sample.celsius), default=None),
+        slowdowns=sorted({reason for sample in samples for reason in sample.slowdowns}),
+        throttled=sum(bool(sample.slowdowns) for sample in samples) / (len(samples) or 1),
+    )
+    if before:
+        after = condition.read(replays=True).get(uuid, before).errors
+        result["new_errors"] = {name: after[name] - n for name, n in before.errors.items() if after.get(name, n) > n}
+    if cuda:
+        result["xids"] = None if xids is None else list(Counter(health.xids() or []) - Counter(xids))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
+    options = parser.parse_args()
+    result: dict[str, Any] = {"torch": torch.__version__}
+    try:
+        burn(options.device == "cuda", options.seconds, result)
+    except Exception as error:  # a result like any other: the other devices go on
+        result["error"] = f"{type(error).__name__}: {error}"[:400]
+    with open(f"{os.path.dirname(os.path.abspath(__file__))}/result-{os.environ['RANK']}.json", "w") as file:
+        json.dump(result, file)
+
+
+if __name__ == "__main__":
+    main()

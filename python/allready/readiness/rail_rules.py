@@ -1,0 +1,130 @@
+"""Rails and cables that are down or slow, as far as the surveys show."""
+
+from collections import Counter
+from dataclasses import dataclass
+from ipaddress import ip_interface
+
+from allready.model.cluster import Cluster
+from allready.model.findings import Finding
+from allready.network import nccl, rails
+from allready.node.gpu import devices
+from allready.node.rdma import Port
+from allready.stack import catalogue
+
+# The first that knows which of its ports leads to which peer.
+_RING_NCCL = (2, 30, 7)
+
+
+@dataclass(frozen=True)
+class Due:
+    """What one port should give."""
+
+    mbit: int
+    why: str
+    sure: bool
+
+
+def due(cluster: Cluster, node: str) -> dict[str, Due]:
+    """By port: going by its own past, else by the same port on like nodes, else by its like on this node."""
+    good = {
+        other: nccl.rdma_ports(cluster, [other]).get(other, []) for other in nccl.alike(cluster, node, cluster.reached)
+    }
+    past, found = cluster.remembered(node).port_speeds, dict[str, Due]()
+    for board, count in Counter(port.board for port in good[node]).items():
+        same = [port for port in cluster.surveys[node].rdma if port.board == board]
+        # Half of them may well be the second ports of their cards, and never cabled.
+        if count >= 0.75 * len(same):
+            found.update(
+                {port.name: Due(good[node][0].speed or 0, f"{count} like it there run", False) for port in same}
+            )
+    for other, ports in good.items():
+        # With no port in common, each node has its cable in another socket.
+        related = not good[node] or {port.name for port in ports} & {port.name for port in good[node]}
+        for port in ports if related and not any(node in cable.nodes for cable in cluster.cables) else ():
+            if port.name not in found or (port.speed or 0) >= found[port.name].mbit:
+                found[port.name] = Due(port.speed or 0, f"on {other} it runs", not past)
+    for name, mbit in past.items():
+        if name not in found or mbit >= found[name].mbit:
+            found[name] = Due(mbit, "it used to run", True)
+    off = cluster.settings[node].rdma == "off"
+    return {name: own for name, own in found.items() if not (off or nccl.is_ignored(cluster, node, name))}
+
+
+def faulty_ports(cluster: Cluster, node: str) -> list[Finding]:
+    found, ports = [], {port.name: port for port in cluster.surveys[node].rdma}
+    for name, wanted in due(cluster, node).items():
+        if fault := _fault(ports.get(name), wanted.mbit):
+            evidence = f"Its port {name} {fault}, while {wanted.why} at {wanted.mbit / 1000:g} Gbit/s."
+            fix = (
+                f"See `ibstat {name.partition(':')[0]}` there, and reseat or replace the cable. Until then, jobs leave "
+                "that rail out. If it is meant to be so, list it in allready_ignore_ports."
+            )
+            found.append(Finding("rdma-config", "error" if wanted.sure else "warning", [node], evidence, fix))
+    return found
+
+
+def _fault(port: Port | None, mbit: int) -> str | None:
+    if not port or not port.active:
+        return "is down" if port else "has vanished"
+    if port.ethernet and port.gid_index is None:
+        return "has no address"
+    return f"runs at {(port.speed or 0) / 1000:g} Gbit/s" if (port.speed or 0) < mbit else None
+
+
+def dead_cables(cluster: Cluster) -> list[Finding]:
+    found = []
+    for cable in (cable for cable in cluster.cables if cable.nodes <= set(cluster.reached)):
+        if not all(nic and nic.up for nic in (cluster.nic(end.node, end.port) for end in cable.ends)):
+            evidence, fix = f"There is no link on {cable}: it is pulled, or a port is off.", "Plug it in again."
+        elif bare := [end for end in cable.ends if not rails.is_set_up(cluster, end)]:
+            evidence, fix = f"On {cable}, {bare[0].node} has lost its address.", "allready provision"
+        else:
+            continue
+        found.append(
+            Finding("cabling", "error", sorted(cable.nodes), evidence, f"{fix} Until then, jobs go without it.")
+        )
+    return found
+
+
+def shared_subnets(cluster: Cluster, node: str, carriers: set[str]) -> list[Finding]:
+    """`carriers` are the NICs that jobs use."""
+    holders: dict[object, list[str]] = {}
+    for nic in (nic for nic in cluster.surveys[node].interfaces if nic.up):
+        for subnet in {ip_interface(address).network for address in nic.given_addresses if ":" not in address}:
+            holders.setdefault(subnet, []).append(nic.name)
+    fix = "Give each a subnet of its own, or join them in a bond."
+    return [
+        Finding(
+            "wrong-interface",
+            "warning",
+            [node],
+            f"{' and '.join(nics)} are in one subnet, {subnet}, so all their traffic leaves through one of them.",
+            fix,
+        )
+        for subnet, nics in holders.items()
+        if len(nics) > 1 and carriers & set(nics)
+    ]
+
+
+def sparks(cluster: Cluster) -> list[Finding]:
+    """Half a GB10's socket carries half the traffic, and a ring needs a recent NCCL."""
+    found, ports = [], nccl.rdma_ports(cluster, cluster.reached)
+    for node in (node for node in ports if len(ports) > 1 and any(map(devices.is_gb10, cluster.devices(node)))):
+        if twins := [port for port in nccl.candidates(cluster, node) if port.active and port.gid_index is None]:
+            evidence = f"{twins[0].nic or twins[0].device} has no address. It is half of a socket, and of its speed."
+            found.append(
+                Finding("rdma-config", "warning", [node], evidence, "Set allready_cables=auto, and provision.")
+            )
+    stack = cluster.state.stack
+    builds = catalogue.requested(stack.torch, stack.variant) if stack and nccl.is_ring(cluster, ports) else []
+    if builds and builds[0].nccl and catalogue.numbers(builds[0].nccl) < _RING_NCCL:
+        evidence = f"Each RDMA port reaches only one peer, which NCCL {builds[0].nccl} cannot deal with."
+        found.append(
+            Finding("rdma-config", "warning", [], evidence, "Use torch 2.14 or later, or set allready_rdma=off.")
+        )
+    return found
+
+
+def all_faults(cluster: Cluster) -> list[Finding]:
+    ports = [finding for node in cluster.reached for finding in faulty_ports(cluster, node)]
+    return dead_cables(cluster) + ports + sparks(cluster)

@@ -1,0 +1,57 @@
+"""Finding the direct cables between nodes, and giving them addresses."""
+
+import secrets
+from dataclasses import dataclass
+
+from allready.config.scope import Scope
+from allready.model.errors import Refusal
+from allready.network import wiring
+from allready.network.wiring import Wiring
+from allready.node import protocol
+from allready.node.cables import discovery, ports
+from allready.node.cables.discovery import Hearing
+from allready.node.cables.ports import Setting
+from allready.node.survey import Survey
+from allready.plugins.remote import NodeStep
+from allready.plugins.step import PerNode, cluster_of
+
+
+@dataclass(frozen=True)
+class Search:
+    token: str
+    bare: list[str]
+    addressed: list[str]
+
+
+class ActionModule(NodeStep):
+    def searches(self, scope: Scope, surveys: PerNode[Survey]) -> dict[str, Search]:
+        cluster, token = cluster_of(scope, surveys), secrets.token_hex(16)
+        nodes = cluster.reached if cluster.shared.cables == "auto" else []
+        return {node: Search(token, *wiring.ports_to_search(cluster, node)) for node in nodes}
+
+    def begin(self, search: Search) -> str:
+        return self.call(60, discovery.begin, self.node, search.token, search.bare, search.addressed)
+
+    def listen(self, directory: str) -> dict[str, Hearing]:
+        return self.call(90, discovery.listen, directory)
+
+    def end(self, directory: str) -> None:
+        self.call(90, discovery.end, directory)
+
+    def plan(
+        self, scope: Scope, surveys: PerNode[Survey], outside_limit: PerNode[Survey], heard: PerNode[dict[str, Hearing]]
+    ) -> Wiring:
+        cluster = cluster_of(scope, surveys, outside_limit.values)
+        if not cluster.reached:
+            raise Refusal(*cluster.down)
+        return wiring.plan(cluster, {node: own for node, own in heard.values.items() if node in cluster.reached})
+
+    def apply(self, wanted: list[Setting], earlier: list[Setting]) -> None:
+        self.result.update(changed=True, diff=protocol.diff("cables", _lines(earlier), _lines(wanted)))
+        if not self._task.check_mode:
+            self.call(120, ports.apply, wanted)
+
+
+def _lines(settings: list[Setting]) -> list[str]:
+    addresses = [f"{own.port}: {own.address}, MTU {own.mtu}" for own in settings if own.address]
+    return addresses + [f"{own.port}: a route to {to}" for own in settings for to in own.routes]

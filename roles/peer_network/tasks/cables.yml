@@ -1,0 +1,52 @@
+---
+- name: Choose the ports that may hold a cable
+  allready.cluster.cables:
+    step: searches
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+  run_once: true
+  register: __allready_searches
+
+# Ports without an address are switched on for some seconds, in a dry run too, and then put back as they were.
+- name: Call out on those ports
+  allready.cluster.cables:
+    step: begin
+    search: "{{ __allready_searches.value[inventory_hostname] }}"
+  when: inventory_hostname in __allready_searches.value
+  register: __allready_search
+
+- name: Listen for the other nodes
+  allready.cluster.cables:
+    step: listen
+    directory: "{{ __allready_search.value }}"
+  when: __allready_search.value is defined
+  register: __allready_heard
+
+- name: Stop calling
+  allready.cluster.cables:
+    step: end
+    directory: "{{ __allready_search.value }}"
+  when: __allready_search.value is defined
+
+- name: Plan the cables
+  allready.cluster.cables:
+    step: plan
+    scope: "{{ __allready_scope.value }}"
+    surveys: __allready_survey
+    outside_limit: __allready_outside_limit
+    heard: __allready_heard
+  run_once: true
+  register: __allready_wiring
+
+# With them go allready-cables.service and a udev rule, which restore them, and a drop-in each that keeps
+# NetworkManager and systemd-networkd off these ports.
+- name: Set the cables' addresses
+  allready.cluster.cables:
+    step: apply
+    wanted: "{{ __allready_wiring.value.changes[inventory_hostname] }}"
+    earlier: "{{ __allready_survey.value.setup.cables }}"
+  when: inventory_hostname in __allready_wiring.value.changes
+
+- name: Read the nodes again
+  ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: survey}
+  when: __allready_wiring.value.changes | length > 0 and not ansible_check_mode
