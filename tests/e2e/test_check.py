@@ -102,9 +102,7 @@ def test_the_fastest_guess_is_not_made_between_two_equal_networks_and_ipv6_works
     privacy = "sysctl -q net.ipv6.conf.data0.use_tempaddr=2 net.ipv6.conf.data0.accept_dad=0; ip link set data0 up"
     stock.everywhere(f"{privacy}; ip addr add fd77::$(hostname | tr -d n)/64 dev data0 nodad mngtmpaddr")
     assert "src fd77::1 " not in stock.on("n1", "ip route get fd77::2")
-    asked = stock.allready("provision", *WITHOUT_TORCH)
-    assert (asked.errors, asked.json["changed"]) == ([("wrong-interface", [])], {})
-    stock.allready("provision", *WITHOUT_TORCH, "-e", "allready_network=fd77::/64").succeeded()
+    stock.allready("provision", *WITHOUT_TORCH).succeeded()
     assert stock.allready("provision", *WITHOUT_TORCH).succeeded().json["changed"] == {}
     assert stock.on("n1", "getent hosts n3").startswith("fd77::3")
     assert stock.allready("check", "--network", *WITHOUT_TORCH).succeeded().findings == []

@@ -133,7 +133,7 @@ def test_a_drained_node_that_is_dead_fails_nobody(site):
         ran = kim.allready("launch", "--nodes", "2", *cpu, "--no-python", "hostname").succeeded()
         assert ("[n3:1] n3" in ran.err, "new {{ fan }}" in ran.err) == (True, True)
         kim.allready("check", *cpu).succeeded()
-        assert site.allready("provision").succeeded().findings == [("ssh-access", ["n2"])]
+        assert ("ssh-access", ["n2"]) in site.allready("provision").succeeded().findings
         assert site.allready("node undrain", "n2", *cpu).errors == [("ssh-access", ["n2"])]
     assert kim.allready("launch", "--hosts", "n2", "--no-python", "true").errors == [("node-drained", ["n2"])]
     site.allready("node undrain", "n2", *cpu).succeeded()

@@ -30,13 +30,16 @@ def test_the_fastest_subnet_that_all_share():
     assert chosen(two_networks(1), survey("n2")) == [("eno1", "10.0.0.1"), ("eth0", "10.0.0.2")]
 
 
-def test_a_tie_asks_for_the_setting_and_the_setting_settles_it():
-    tied = [two_networks(number, (None, None)) for number in (1, 2)]
-    with pytest.raises(Refusal, match=r"10\.0\.0\.0/24 and 10\.1\.0\.0/24") as refusal:
-        chosen(*tied)
-    assert "allready_network" in refusal.value.findings[0].fix
-    assert chosen(*tied, network="10.1.0.0/24")[0] == ("ens1", "10.1.0.1")
-    assert chosen(*tied, per_node={"n2": {"interface": "ens2"}})[0] == ("ens1", "10.1.0.1")
+def test_equal_subnets_are_rails_and_the_way_in_is_none_of_them():
+    def three(name):
+        nics = [nic(f"eth{net}", f"10.{net}.0.{name[1]}/24", carries_ssh=not net) for net in range(3)]
+        return survey(name, *nics)
+
+    seen = cluster(three("n1"), three("n2"))
+    links, _ = fabric.choose(seen)
+    assert (links["n2"].address, fabric.further_rails(seen, links)["n2"]) == ("10.1.0.2", ["10.2.0.2"])
+    named = cluster(three("n1"), three("n2"), network="10.2.0.0/24")
+    assert fabric.further_rails(named, fabric.choose(named)[0]) == {"n1": [], "n2": []}
 
 
 def test_a_provisioned_cluster_stays_on_its_network_and_a_new_node_joins_it():

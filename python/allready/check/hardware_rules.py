@@ -60,6 +60,6 @@ def condition(cluster: Cluster, node: str) -> list[Finding]:
         if own.links_up < most and (own.links_up or survey.gpus.nvswitch):
             down = f" Down: {', '.join(map(str, own.links_down))}." * bool(own.links_down)
             evidence = f"{card} has {own.links_up} NVLinks up, and its like have {most}.{down}"
-            fix = "See `nvidia-smi nvlink -s` there. Reset the GPUs or reboot; if it stays, reseat the bridge or the board."
+            fix = "See `nvidia-smi nvlink -s` there. Reboot it. If that stays, reseat the bridge or the board."
             found.append(Finding("gpu-fault", "error" if survey.gpus.nvswitch else "warning", [node], evidence, fix))
     return found

@@ -20,7 +20,7 @@ def blocked(seen: Evidence) -> list[Finding]:
             )
         elif any(failed):
             evidence = f"Nothing gets through {cable}, though both ports have a link: it may have been swapped."
-            fix = "Plug it back as it was, or run `allready provision`, which finds the cables anew and opens the firewalls."
+            fix = "Plug it back as it was, or run `allready provision`, which finds the cables anew."
             found.append(Finding("cabling", "error", sorted(cable.nodes), evidence, fix))
     owners = (
         {address: node for node, own in rails.calls(seen.cluster, seen.links).items() for address in own}

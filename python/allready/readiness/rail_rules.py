@@ -39,7 +39,7 @@ def due(cluster: Cluster, node: str) -> dict[str, Due]:
             )
     for other, ports in good.items():
         # With no port in common, each node has its cable in another socket.
-        related = not good[node] or {port.name for port in ports} & {port.name for port in good[node]}
+        related = {port.name for port in ports} & {port.name for port in good[node]}
         for port in ports if related and not any(node in cable.nodes for cable in cluster.cables) else ():
             if port.name not in found or (port.speed or 0) >= found[port.name].mbit:
                 found[port.name] = Due(port.speed or 0, f"on {other} it runs", not past)
@@ -52,6 +52,8 @@ def due(cluster: Cluster, node: str) -> dict[str, Due]:
 
 def faulty_ports(cluster: Cluster, node: str) -> list[Finding]:
     found, ports = [], {port.name: port for port in cluster.surveys[node].rdma}
+    if not (nccl.rdma_ports(cluster, [node]) or cluster.remembered(node).port_speeds):
+        return []  # it has never had RDMA, which another rule tells of
     for name, wanted in due(cluster, node).items():
         if fault := _fault(ports.get(name), wanted.mbit):
             evidence = f"Its port {name} {fault}, while {wanted.why} at {wanted.mbit / 1000:g} Gbit/s."

@@ -44,7 +44,7 @@ def _unusable_ports(cluster: Cluster) -> list[Finding]:
         evidence = "Some nodes have InfiniBand and others RoCE, which cannot talk, so jobs across them use sockets."
         return [Finding("rdma-config", "warning", [], evidence, "Keep a job to nodes of one kind, with --hosts.")]
     found = []
-    for node in (node for node in cluster.reached if node not in ready):
+    for node in (node for node in cluster.reached if node not in ready and not cluster.remembered(node).port_speeds):
         own = nccl.candidates(cluster, node)
         if no_gid := [port for port in own if port.active]:
             evidence = f"{no_gid[0].device} has no RoCE v2 GID"

@@ -80,7 +80,7 @@ class Turn:
         self._job, self._claim = job, claim
         wanted, count = (claim.gpus, claim.count) if claim.gpus else ([WHOLE_NODE], 1)
         self._notice = Notice(job.id, job.nodes, claim.program, job.name or "", "waiting", float(claim.ticket))
-        self._notice.since, self._notice.wanted, self._notice.count = time.time(), wanted, count
+        self._notice.since, self._notice.wanted, self._notice.count = self._notice.ticket, wanted, count
         self._notice.directory = directory
         self._posting: board.Posting | None = None
         self._call, self._answer = _Call(), _Answer()

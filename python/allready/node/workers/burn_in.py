@@ -108,7 +108,8 @@ def burn(cuda: bool, seconds: float, result: dict[str, Any]) -> None:
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"])) if cuda else torch.device("cpu")
     uuid = result["device"] = uuid_of(device.index) if cuda else "cpu"
     result["model"] = torch.cuda.get_device_name(device) if cuda else processor()
-    before, xids, samples = condition.read(replays=True).get(uuid) if cuda else None, health.xids() if cuda else [], []
+    before, xids = (condition.read(replays=True).get(uuid), health.xids()) if cuda else (None, [])
+    samples: list[Any] = []
     if cuda:
         torch.cuda.set_device(device)
         result.update(copy=copy_rate(device), spoilt_peers=spoilt_peers(device))
