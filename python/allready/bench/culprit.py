@@ -1,6 +1,6 @@
 """Who is slow? From the pairs' measurements to a node, a path, the whole fabric or the software."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from allready.bench.speed import Line, mbit
 from allready.model.causes import Cause, described
@@ -10,6 +10,7 @@ from allready.model.findings import Finding, Severity
 _STANDS_OUT = 0.6
 # With no line rate to go by, only a wide gap counts: virtual NICs share processors, and vary with their load.
 _STANDS_OUT_UNAIDED = 0.25
+_FOR_RDMA = "See to GPUDirect, the MTU and the NICs' firmware. On RoCE, try --env NCCL_IB_QPS_PER_CONNECTION=4."
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def judge(pairs: list[Pair], alone: dict[str, Alone], line: Line | None, short: 
         )
         return [_finding("slow-unexplained", "warning", [], evidence)]
     if all(pair.tcp >= _tcp_floor(line) for pair in pairs):
-        return [_finding("slow-software", "warning", [], f"Only the software is slow, not the wire: {rates}.")]
+        found = _finding("slow-software", "warning", [], f"Only the software is slow, not the wire: {rates}.")
+        return [found if line.fabric.startswith("TCP") else replace(found, fix=_FOR_RDMA)]
     if len(pairs) == 1:
         evidence = f"The wire is slow: {rates}. Two nodes cannot tell a slow node from a slow path; a third can."
         return [_finding("slow-link", "error", list(pairs[0].nodes), evidence)]
@@ -65,7 +67,7 @@ def judge(pairs: list[Pair], alone: dict[str, Alone], line: Line | None, short: 
 
 def _tcp_floor(line: Line) -> float:
     # TCP does not fill an RDMA line even when that is healthy.
-    return line.floor if line.fabric != "RDMA" else min(line.floor, 1.0)
+    return line.floor if line.fabric.startswith("TCP") else min(line.floor, 1.0)
 
 
 def _outliers(pairs: list[Pair], slow: list[Pair], alone: dict[str, Alone], best: float) -> list[Finding]:

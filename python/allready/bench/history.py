@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from allready.bench.culprit import Alone, Pair
+from allready.bench.rails import Trial
 from allready.bench.speed import Line, mbit
 from allready.model.causes import described
 from allready.model.findings import Finding, Outcome
@@ -37,6 +38,10 @@ class Record:
     """What `series` would be without --max-bytes."""
     busy: list[str] = field(default_factory=list)
     """Nodes on which another job ran."""
+    together: Line | None = None
+    together_plateau: float | None = None
+    """These two are about the run with all ranks, on nodes with several rails."""
+    rails: list[Trial] = field(default_factory=list)
     format: int = FORMAT
 
 

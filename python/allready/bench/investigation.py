@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from allready.bench import culprit, history, plan, results, speed
+from allready.bench import culprit, history, plan, rails, results, speed
 from allready.bench.history import Record
 from allready.config.request import Request
 from allready.jobs import verdict
@@ -13,6 +13,7 @@ from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.network import fabric
+from allready.network.rails import for_tensors
 from allready.node.jobs.records import Job, JobKind, Report
 
 _TUNING_VARIABLES = ("NCCL_", "GLOO_", "TORCH_NCCL_", "OMP_")
@@ -46,13 +47,14 @@ def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> 
         record.outcome.findings += swept.findings
     else:
         record = _new_record(stage, swept, identities)
-    if not swept.ok:
+    if any(finding.severity == "error" and finding not in stage.warnings for finding in swept.findings):
         return record, None
     if len(stage.jobs) == 1:
         record.plateau = speed.plateau(swept.data["results"], None) or None
         record.verdict = "Verified. One node has no link to judge."
         return record, None
     if swept.data["world_size"] > len(stage.jobs) and speed.plateau(swept.data["results"], None):
+        _judge_together(stage, record, swept)
         return record, "fabric"  # with several ranks a node, bus bandwidth can exceed the NIC's rate
     _judge_speed(stage, record, swept)
     return record, "pairs" if stage.request.pairs or _falls_short(record) else None
@@ -81,7 +83,11 @@ def conclude(record: Record, accept: bool, earlier: list[Record]) -> Outcome:
         "threshold": record.line.threshold if record.line else None,
         "baseline": base.plateau if base else None,
     }
-    outcome.data["pairs"] = plain(record.pairs)
+    outcome.data["verdict"]["all_rails"] = record.together and {
+        "plateau": record.together_plateau,
+        "line_rate": record.together.rate,
+    }
+    outcome.data.update(pairs=plain(record.pairs), rails=plain(record.rails))
     return outcome
 
 
@@ -90,7 +96,9 @@ def _sweep(stage: Stage) -> Outcome:
     ranks = {node: job.ranks for node, job in stage.jobs.items()}
     hostnames = {node: stage.cluster.surveys[node].hostname for node in ranks}
     outcome = results.judge(
-        results.Expected(backend, ranks, hostnames, stage.request.dtype), stage.reports, stage.unreached
+        results.Expected(backend, ranks, hostnames, stage.request.dtype, stage.request.collective),
+        stage.reports,
+        stage.unreached,
     )
     outcome.findings += notes + stage.warnings
     outcome.data["job"] = stage.job.id
@@ -102,10 +110,12 @@ def _new_record(stage: Stage, swept: Outcome, identities: dict[str, str]) -> Rec
     machines = {
         n: (cluster.surveys[n].machine_id, len(stage.jobs[n].ranks), cluster.settings[n].link_speed) for n in nodes
     }
-    series = history.series(machines, swept.data["backend"], stage.request.dtype, stage.request.max_bytes)
+    # The all-reduce goes unnamed, as it does in the series that are already stored.
+    what = f"{stage.request.dtype} {stage.request.collective}".removesuffix(" all-reduce")
+    series = history.series(machines, swept.data["backend"], what, stage.request.max_bytes)
     facts = {node: _facts(stage, node, swept.data) for node in nodes}
     record = Record(stage.job.id, time.time(), {node: identities[node] for node in nodes}, series, facts, swept)
-    record.uncapped_series = history.series(machines, swept.data["backend"], stage.request.dtype, None)
+    record.uncapped_series = history.series(machines, swept.data["backend"], what, None)
     record.busy = [node for node in nodes if cluster.surveys[node].runs_a_job or cluster.surveys[node].gpus.processes]
     return record
 
@@ -113,7 +123,7 @@ def _new_record(stage: Stage, swept: Outcome, identities: dict[str, str]) -> Rec
 def _facts(stage: Stage, node: str, data: dict[str, Any]) -> dict[str, str]:
     cluster, job = stage.cluster, stage.jobs[node]
     survey, cards = cluster.surveys[node], cluster.cards(node)
-    nic = next((nic for nic in survey.interfaces if nic.name == job.env["TP_SOCKET_IFNAME"]), None)
+    nic = next((nic for nic in survey.interfaces if nic.name == job.env["GLOO_SOCKET_IFNAME"].split(",")[0]), None)
     ran = stage.reports[node].results if node in stage.reports else []
     names = [card.name for card in cards]
     facts = {
@@ -127,25 +137,45 @@ def _facts(stage: Stage, node: str, data: dict[str, Any]) -> dict[str, str]:
         "NIC speed": nic and nic.speed and f"{nic.speed} Mbit/s",
         "MTU": nic and nic.mtu,
         "transport": data["transport"],
+        "rails": job.env.get("NCCL_IB_HCA", "").lstrip("="),
         # Only these: the job's other variables may hold secrets.
         **{name: value for name, value in (stage.request.job_env or {}).items() if name.startswith(_TUNING_VARIABLES)},
     }
     return {name: str(value) for name, value in facts.items() if value}
 
 
+def _judge_together(stage: Stage, record: Record, swept: Outcome) -> None:
+    if speed.over_rdma(swept.data["transport"]) and stage.request.collective not in ("all-to-all", "broadcast"):
+        record.together = speed.all_rails(stage.cluster, {node: len(job.ranks) for node, job in stage.jobs.items()})
+        record.together_plateau = record.together and speed.plateau(swept.data["results"], record.together)
+
+
 def _judge_speed(stage: Stage, record: Record, swept: Outcome) -> None:
     cluster, transport = stage.cluster, swept.data["transport"]
-    by_node = speed.speeds(cluster, fabric.choose(cluster)[0], transport)
-    record.line = speed.line(cluster, by_node, transport)
+    carriers = {node: own[0] for node, own in for_tensors(cluster, fabric.choose(cluster)[0]).items()}
+    by_node = speed.speeds(cluster, carriers, transport)
+    record.line = speed.line(cluster, by_node, transport, stage.request.collective)
     record.plateau = (
         speed.plateau(swept.data["results"], record.line) if swept.data["world_size"] == len(by_node) else None
     )
-    record.verdict = speed.describe(record.plateau, record.line, [node for node, known in by_node.items() if not known])
+    unknown, degraded = [node for node, known in by_node.items() if not known], not swept.ok
+    record.verdict = speed.describe(record.plateau, record.line, unknown, degraded)
+    if record.together_plateau:
+        alone = f" One rank a node gives {speed.mbit(record.plateau)}." if record.plateau else ""
+        record.verdict = speed.describe(record.together_plateau, record.together, [], degraded) + alone
     record.outcome.findings += speed.link_findings(cluster, by_node, swept.data["backend"], transport)
+    if speed.over_rdma(transport):
+        said, findings = rails.gpudirect(cluster, record.outcome.data["gpudirect"])
+        record.outcome.summary.append(said)
+        record.outcome.findings += findings
+
+
+def _is_below(busbw: float | None, line: speed.Line | None) -> bool:
+    return busbw is not None and line is not None and busbw < line.floor
 
 
 def _falls_short(record: Record) -> bool:
-    return record.plateau is not None and record.line is not None and record.plateau < record.line.floor
+    return _is_below(record.plateau, record.line) or _is_below(record.together_plateau, record.together)
 
 
 def _judge_pairs(stage: Stage, record: Record) -> None:
@@ -160,7 +190,18 @@ def _judge_pairs(stage: Stage, record: Record) -> None:
             if ends not in seen or pair["error"]:
                 seen[ends] = culprit.Pair(ends, pair["busbw"], pair["tcp"], pair["error"])
     record.pairs = sorted(seen.values(), key=lambda pair: [nodes.index(node) for node in pair.nodes])
-    record.outcome.findings[:0] = culprit.judge(record.pairs, record.alone, record.line, _falls_short(record))
+    ports = {node: list(own) for node, own in rails.each(stage.cluster, fabric.choose(stage.cluster)[0]).items()}
+    for node, report in stage.reports.items():
+        for trial in report.results[0].get("rails", []):
+            one, other = (nodes[rank] for rank in trial["ranks"])
+            named = ports[one][trial["rail"]], ports[other][trial["rail"]]
+            record.rails += [rails.Trial((one, other), named, trial["busbw"])] * (node == one)
+    # With no line to go by, only a wide gap counts.
+    floor = record.line.floor if record.line else max((trial.busbw or 0 for trial in record.rails), default=0) / 4
+    slow_rails = rails.judge(record.rails, record.line.rate if record.line and _falls_short(record) else floor)
+    record.outcome.findings[:0] = slow_rails or culprit.judge(
+        record.pairs, record.alone, record.line, _falls_short(record)
+    )
 
 
 def _pair_table(record: Record) -> list[str]:

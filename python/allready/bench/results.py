@@ -37,6 +37,9 @@ class RankResult:
     done: bool = False
     capped: bool = False
     error: str | None = None
+    gpudirect: bool = False
+    grown: dict[str, int] = field(default_factory=dict)
+    """The node's error counters that rose during the run."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Expected:
     ranks: dict[str, list[int]]
     hostnames: dict[str, str]
     dtype: str = "float32"
+    collective: str = "all-reduce"
 
     @property
     def world_size(self) -> int:
@@ -68,7 +72,7 @@ class Expected:
 def judge(expected: Expected, reports: dict[str, Report], unreached: list[Finding]) -> Outcome:
     results = {node: [typed(result, RankResult) for result in report.results] for node, report in reports.items()}
     everyone = [result for own in results.values() for result in own]
-    rows = table(everyone, expected.world_size, expected.dtype)
+    rows = table(everyone, expected.world_size, expected.dtype, expected.collective)
     findings = _wrong_values(results)
     complete = sum(result.done for result in everyone) == expected.world_size
     if complete:
@@ -78,26 +82,49 @@ def judge(expected: Expected, reports: dict[str, Report], unreached: list[Findin
     if any(result.capped for result in everyone):
         evidence = "The largest size was lowered to a quarter of the memory that each rank has free."
         findings.append(Finding("host-oom", "warning", [], evidence, "Ask for a smaller --max-bytes."))
+    findings += _grown_counters(results)
     devices = ", ".join(sorted({result.device for result in everyone if result.device}))
     where = f"NCCL on CUDA tensors ({devices})" if expected.backend == "nccl" else "Gloo on CPU tensors"
     transports = sorted({result.transport for result in everyone if result.transport})
     # On a node with several GPUs, only some ranks touch the network.
     transport = ", ".join([name for name in transports if not name.startswith(("P2P", "SHM"))] or transports) or None
     summary = [
-        f"All-reduce with {where}: {expected.world_size} ranks on {', '.join(expected.ranks)}, over "
+        f"{expected.collective.capitalize()} with {where}: {expected.world_size} ranks on {', '.join(expected.ranks)}, over "
         f"{transport or 'an unknown transport'}"
     ]
+    direct = [node for node, own in results.items() if any(result.gpudirect for result in own)]
     data = {"backend": expected.backend, "world_size": expected.world_size, "results": [vars(row) for row in rows]}
-    return Outcome(merged(findings), {**data, "transport": transport}, summary)
+    return Outcome(
+        merged(findings),
+        {**data, "transport": transport, "collective": expected.collective, "gpudirect": direct},
+        summary,
+    )
 
 
-def table(results: list[RankResult], world_size: int, dtype: str) -> list[Row]:
+def bus_factor(collective: str, world: int) -> float:
+    """nccl-tests' own. The worker has a copy, since it must run alone."""
+    return {"all-reduce": 2 * (world - 1) / world, "broadcast": float(world > 1)}.get(collective, (world - 1) / world)
+
+
+def _grown_counters(results: dict[str, list[RankResult]]) -> list[Finding]:
+    found = []
+    for node, own in results.items():
+        if grown := {name: count for result in own for name, count in result.grown.items()}:
+            evidence = (
+                f"Error counters grew during the run: {', '.join(f'{name} by {n}' for name, n in grown.items())}."
+            )
+            fix = "For symbol and link errors, replace the cable. For the others, look for lost packets at the switch."
+            found.append(Finding("rdma-config", "warning", [node], evidence, fix))
+    return found
+
+
+def table(results: list[RankResult], world_size: int, dtype: str, collective: str = "all-reduce") -> list[Row]:
     """The sizes that every rank finished. Times are averaged over ranks, not bandwidths."""
     rows = []
     for same_size in zip(*(result.rows for result in results), strict=False) if len(results) == world_size else ():
         seconds, size = statistics.fmean(row.seconds for row in same_size), same_size[0].bytes
         algbw = size / seconds / 1e9
-        busbw = algbw * 2 * (world_size - 1) / world_size
+        busbw = algbw * bus_factor(collective, world_size)
         wrong, count = sum(row.wrong for row in same_size), size // (4 if dtype == "float32" else 2)
         fastest, slowest = min(row.fastest for row in same_size), max(row.slowest for row in same_size)
         median = statistics.median(row.median for row in same_size)
@@ -114,7 +141,7 @@ def _wrong_values(results: dict[str, list[RankResult]]) -> list[Finding]:
     seen = ", ".join(f"{count} on rank {rank} ({node})" for node, rank, count in wrong[:8])
     fix = "Do not train on this. With GPUs, try --env NCCL_P2P_DISABLE=1 and look for ECC errors; else test the memory."
     nodes = list(dict.fromkeys(node for node, _, _ in wrong))
-    return [Finding("wrong-result", "error", nodes, f"The all-reduce gave wrong elements: {seen}.", fix)]
+    return [Finding("wrong-result", "error", nodes, f"The collective gave wrong elements: {seen}.", fix)]
 
 
 def _wrong_participants(expected: Expected, results: dict[str, list[RankResult]]) -> list[Finding]:

@@ -7,6 +7,8 @@ from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl
 from allready.network.fabric import Link
+from allready.node.gpu import devices
+from allready.readiness import rail_rules
 
 # The fastest line in Mbit/s, its name, and the share of it in percent below which a run falls short.
 TCP_THRESHOLDS = (
@@ -15,6 +17,8 @@ TCP_THRESHOLDS = (
     (10**9, "TCP above 25 Gbit/s", 20),
 )
 RDMA_THRESHOLD = 50
+# NVIDIA's pass marks in GB/s. However many ports say 200G, a GB10 has two PCIe links of about 100 Gbit/s.
+_SPARK_MBIT, _SPARK_MARK, _SPARK_RING_MARK = 200_000, 21.875, 10.0
 _LEAST_BYTES = 4 << 20
 
 
@@ -23,6 +27,8 @@ class Line:
     mbit: int
     fabric: str
     threshold: int
+    mark: float | None = None
+    """GB/s that the maker asks for, in place of the threshold."""
 
     @property
     def rate(self) -> float:
@@ -31,7 +37,7 @@ class Line:
 
     @property
     def floor(self) -> float:
-        return self.rate * self.threshold / 100
+        return self.mark or self.rate * self.threshold / 100
 
 
 def speeds(cluster: Cluster, links: dict[str, Link], transport: str | None) -> dict[str, int | None]:
@@ -40,16 +46,41 @@ def speeds(cluster: Cluster, links: dict[str, Link], transport: str | None) -> d
     return {node: cluster.settings[node].link_speed or reported[node] for node in cluster.selected}
 
 
-def line(cluster: Cluster, by_node: dict[str, int | None], transport: str | None) -> Line | None:
+def line(
+    cluster: Cluster, by_node: dict[str, int | None], transport: str | None, collective: str = "all-reduce"
+) -> Line | None:
     """A ring runs at its slowest link. None where any node's speed is unknown."""
-    known = [speed for speed in by_node.values() if speed]
+    known, given = [speed for speed in by_node.values() if speed], cluster.shared.min_percent
     if len(known) < len(by_node):
         return None
     fabric, threshold = next((name, share) for most, name, share in TCP_THRESHOLDS if min(known) <= most)
     if over_rdma(transport):
         fabric, threshold = "RDMA", RDMA_THRESHOLD
-    given = cluster.shared.min_percent
-    return Line(min(known), fabric, threshold if given is None else given)
+    in_a_ring = collective == "all-reduce" or (collective in ("all-gather", "reduce-scatter") and transport != "TCP")
+    if given is None and in_a_ring and over_rdma(transport) and min(known) == _SPARK_MBIT and are_sparks(cluster):
+        ring = nccl.is_ring(cluster, nccl.rdma_ports(cluster, cluster.selected))
+        mark = _SPARK_RING_MARK if ring else _SPARK_MARK
+        return Line(_SPARK_MBIT, f"{'a ring of ' * ring}DGX Sparks", int(100 * mark * 8000 / _SPARK_MBIT), mark)
+    # The others move data in ways for which we know no pass mark.
+    return Line(min(known), fabric, threshold * in_a_ring if given is None else given)
+
+
+def are_sparks(cluster: Cluster) -> bool:
+    return all(any(map(devices.is_gb10, cluster.devices(node))) for node in cluster.selected)
+
+
+def all_rails(cluster: Cluster, ranks: dict[str, int]) -> Line | None:
+    """What a run with several ranks a node should fill. A rail that is out still counts."""
+    if not nccl.rdma_ports(cluster, cluster.selected) or any(cluster.settings[node].link_speed for node in ranks):
+        return None
+    rails = {
+        node: sorted((own.mbit for own in rail_rules.due(cluster, node).values() if own.sure), reverse=True)
+        for node in ranks
+    }
+    used = {node: [port.speed or 0 for port in own] for node, own in nccl.rdma_ports(cluster, cluster.selected).items()}
+    fewest = min((max(rails[node], used[node], key=sum)[:count] for node, count in ranks.items()), key=sum)
+    share = RDMA_THRESHOLD if cluster.shared.min_percent is None else cluster.shared.min_percent
+    return Line(sum(fewest), f"RDMA over {len(fewest)} rails", share) if len(fewest) > 1 and sum(fewest) else None
 
 
 def over_rdma(transport: str | None) -> bool:
@@ -68,7 +99,7 @@ def plateau(rows: list[dict[str, Any]], expected: Line | None) -> float | None:
     return max(slow_enough, default=None)
 
 
-def describe(busbw: float | None, expected: Line | None, unknown: list[str]) -> str:
+def describe(busbw: float | None, expected: Line | None, unknown: list[str], degraded: bool = False) -> str:
     if busbw is None:
         return "No verdict on speed: the messages were too small to fill the link. Raise or drop --max-bytes."
     measured = f"{mbit(busbw)} of bus bandwidth"
@@ -77,9 +108,12 @@ def describe(busbw: float | None, expected: Line | None, unknown: list[str]) -> 
             f"{measured}. The link speed of {', '.join(unknown[:6])} is unknown, so there is no verdict: set "
             "allready_link_speed."
         )
-    word = "Good" if busbw >= expected.floor else "Too slow"
+    word = "Too slow" if busbw < expected.floor else "Degraded" if degraded else "Good"
     share = f"{100 * busbw / expected.rate:.0f}% of the {mbit(expected.rate)} line"
-    return f"{word}: {measured}, {share} ({expected.fabric} should give {expected.threshold}% or more)."
+    if not expected.floor:
+        return f"{measured}, {share}. There is no pass mark, so compare it with its baseline."
+    least = mbit(expected.mark) if expected.mark else f"{expected.threshold}%"
+    return f"{word}: {measured}, {share} ({expected.fabric} should give {least} or more)."
 
 
 def mbit(rate: float) -> str:

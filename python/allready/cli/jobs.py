@@ -32,6 +32,9 @@ def bench(
     hosts: Hosts = None,
     nproc_per_node: PerNode = None,
     env: Env = None,
+    collective: Annotated[
+        str | None, option("NAME", "all-reduce (the default), all-gather, reduce-scatter, all-to-all or broadcast.")
+    ] = None,
     min_bytes: Annotated[str | None, option("B", "The smallest message. Default: 1K.")] = None,
     max_bytes: Annotated[str | None, option("B", "The largest. Default: until the bandwidth levels off.")] = None,
     factor: Annotated[str | None, option("F", "From one size to the next. Default: 4.")] = None,
@@ -49,7 +52,7 @@ def bench(
     variables = _placement(nodes, hosts, nproc_per_node, env, no_check, share_gpus)
     variables.update(min_bytes=min_bytes, max_bytes=max_bytes, factor=factor, iterations=iterations, warmup=warmup)
     variables.update(dtype=dtype, seconds=seconds, pairs=pairs, accept=accept)
-    variables.update(any_nodes=any_nodes, metrics_file=metrics)
+    variables.update(any_nodes=any_nodes, metrics_file=metrics, collective=collective)
     return target.play("launch", variables).outcome
 
 

@@ -11,6 +11,7 @@ def _counts(value: object) -> tuple[int, ...]:
     return tuple(map(values.whole(1, 1024), values.words(value if isinstance(value, list) else str(value))))
 
 
+COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast")
 FULL_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}")
 _JOB = values.matching(r"\w[\w.-]{0,63}", "Give a job's id or its beginning, its name, or `last`")
 _NAME = values.matching(
@@ -18,6 +19,12 @@ _NAME = values.matching(
 )
 
 _REASON = values.matching(r"[^\x00-\x1f]{1,200}", "Give one line of up to 200 characters")
+
+
+def _minutes(value: object) -> float:
+    if not re.fullmatch(r"[0-9]{0,4}\.?[0-9]{1,9}", str(value).strip()) or not 0 < float(str(value)) <= 1440:
+        raise ValueError("Give a number of minutes up to 1440, such as 5 or 0.5")
+    return float(str(value))
 
 
 def _ranks(value: object) -> tuple[int, ...]:
@@ -59,6 +66,7 @@ class Request:
     no_check: bool = variable(False, values.flag, "skip the probes before a job")
     network_only: bool = variable(False, values.flag, "check, provision: leave out torch and GPUs")
     rpc: bool = variable(False, values.flag, "check: also make an RPC round trip between all pairs")
+    collective: str = variable("all-reduce", values.choice(*COLLECTIVES), "benchmark: what to measure")
     min_bytes: int | None = variable(None, values.size, "benchmark: the smallest message")
     max_bytes: int | None = variable(None, values.size, "benchmark: the largest message")
     factor: int | None = variable(None, values.whole(2, 1024), "benchmark: from one size to the next")
@@ -68,6 +76,8 @@ class Request:
     seconds: int | None = variable(None, values.whole(1, 86400), "benchmark: the time to aim for")
     pairs: bool = variable(False, values.flag, "benchmark: measure every pair, even without a shortfall")
     accept: bool = variable(False, values.flag, "benchmark: make this run the baseline")
+    burn_in: bool = variable(False, values.flag, "load each device in place of the benchmark, and accept or reject it")
+    burn_minutes: float = variable(5, _minutes, "burn-in: for how long")
     metrics_file: str | None = variable(None, values.text, "check, benchmark: also write Prometheus' text format")
     all_jobs: bool = variable(False, values.flag, "jobs: also other users' that run or wait")
     drain_node: str | None = variable(None, values.text, "drain, undrain: the node")
@@ -92,6 +102,10 @@ class Request:
             raise BadVariable("A module needs Python.", "Leave out -m, or --no-python.")
         if self.wait_for_gpus and (self.share_gpus or not self.script):
             raise BadVariable("--wait is for a script that is to have its GPUs to itself.", "Leave out --share-gpus.")
+        if self.burn_in and (self.script or self.share_gpus or self.nproc_per_node):
+            raise BadVariable(
+                "A burn-in has each device to itself.", "Leave out script, share_gpus and nproc_per_node."
+            )
         if self.any_nodes and (self.nodes or len(self.nproc_per_node) > 1):
             fix = "Leave out --nodes, and give one count of processes for all nodes."
             raise BadVariable("With --any-nodes, it is not known beforehand which nodes are used.", fix)

@@ -16,7 +16,11 @@ def printable(text: str) -> str:
 
 
 def render(outcome: Outcome, colour: bool = False) -> str:
-    lines = _results(outcome.data["results"]) if outcome.data.get("results") else []
+    lines = (
+        _results(outcome.data["results"], outcome.data.get("collective", "all-reduce"))
+        if outcome.data.get("results")
+        else []
+    )
     lines += map(printable, outcome.summary)
     return "\n".join([*lines, *(_finding(finding, colour) for finding in outcome.findings)])
 
@@ -35,17 +39,18 @@ def amount(count: int) -> str:
     return f"{count} B"
 
 
-def _results(rows: list[dict[str, Any]]) -> list[str]:
+def _results(rows: list[dict[str, Any]], collective: str) -> list[str]:
     """nccl-tests' columns, and the spread of single calls."""
     table: list[tuple[str, ...]] = [
         ("size", "count", "type", "redop", "root", "time", "median", "max", "algbw", "busbw", "#wrong"),
         ("", "", "", "", "", "(us)", "(us)", "(us)", "(GB/s)", "(GB/s)", ""),
     ]
+    operation, root = "sum" if "reduce" in collective else "none", "0" if collective == "broadcast" else "-1"
     for row in rows:
         times = (f"{row[key]:.{0 if row[key] >= 1000 else 1}f}" for key in ("time_us", "median_us", "max_us"))
         rates = (f"{row['algbw']:.4f}", f"{row['busbw']:.4f}")
         table.append(
-            (size(row["bytes"]), str(row["count"]), row["type"], "sum", "-1", *times, *rates, str(row["wrong"]))
+            (size(row["bytes"]), str(row["count"]), row["type"], operation, root, *times, *rates, str(row["wrong"]))
         )
     return columns(table, ">")
 

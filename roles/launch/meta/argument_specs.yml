@@ -30,6 +30,7 @@ argument_specs:
       allready_wait_for_gpus: {type: bool, default: false, description: "wait until the GPUs are free"}
       allready_share_gpus: {type: bool, default: false, description: "run even on GPUs that someone else is using"}
       allready_no_check: {type: bool, default: false, description: "skip the probes before a job"}
+      allready_collective: {type: raw, default: "all-reduce", description: "benchmark: what to measure"}
       allready_min_bytes: {type: raw, description: "benchmark: the smallest message"}
       allready_max_bytes: {type: raw, description: "benchmark: the largest message"}
       allready_factor: {type: raw, description: "benchmark: from one size to the next"}
@@ -39,6 +40,8 @@ argument_specs:
       allready_seconds: {type: raw, description: "benchmark: the time to aim for"}
       allready_pairs: {type: bool, default: false, description: "benchmark: measure every pair, even without a shortfall"}
       allready_accept: {type: bool, default: false, description: "benchmark: make this run the baseline"}
+      allready_burn_in: {type: bool, default: false, description: "load each device in place of the benchmark, and accept or reject it"}
+      allready_burn_minutes: {type: raw, default: 5, description: "burn-in: for how long"}
       allready_metrics_file: {type: raw, description: "check, benchmark: also write Prometheus' text format"}
       allready_env: {type: raw, description: "an existing venv or conda environment on the nodes, used as it is (default: one that allready builds)"}
       allready_runtime: {type: raw, default: "native", description: "`native`, `docker` or `podman`"}

@@ -1,4 +1,4 @@
-"""A verified all-reduce benchmark, by the method of nccl-tests. It needs nothing but torch:
+"""A verified benchmark of the all-reduce or another collective, by the method of nccl-tests. It needs nothing but torch:
 
 torchrun --nnodes 2 --node-rank R --master-addr ADDRESS --nproc-per-node gpu allreduce.py
 """
@@ -6,6 +6,7 @@ torchrun --nnodes 2 --node-rank R --master-addr ADDRESS --nproc-per-node gpu all
 from __future__ import annotations
 
 import argparse
+import contextlib
 import glob
 import json
 import os
@@ -29,6 +30,16 @@ DEFAULT_ITERATIONS = 20
 DEFAULT_MAX_BYTES = {"cpu": 2**28, "cuda": 2**33}
 # A call this long is all bandwidth: larger sizes would show nothing new.
 PLATEAU_SECONDS = 0.25
+COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast")
+ERROR_COUNTERS = (
+    "counters/symbol_error",
+    "counters/link_downed",
+    "counters/link_error_recovery",
+    "counters/port_rcv_errors",
+    "hw_counters/packet_seq_err",
+    "hw_counters/local_ack_timeout_err",
+    "hw_counters/rnr_nak_retry_err",
+)
 
 Join = Callable[[timedelta], "tuple[Any, int, int]"]
 
@@ -55,6 +66,63 @@ def count_wrong(buffer: Any, period: Any) -> int:
     return wrong + sum(int(torch.count_nonzero(rows != period)) for rows in buffer[:whole].view(-1, PERIOD).split(256))
 
 
+def bus_factor(collective: str, world: int) -> float:
+    """From algbw to busbw."""
+    return {"all-reduce": 2 * (world - 1) / world, "broadcast": float(world > 1)}.get(collective, (world - 1) / world)
+
+
+def error_counts() -> dict[str, int]:
+    found = {}
+    for port in glob.glob("/sys/class/infiniband/*/ports/*"):
+        for counter in ERROR_COUNTERS:
+            with contextlib.suppress(OSError, ValueError), open(f"{port}/{counter}") as file:
+                found[f"{os.path.basename(counter)} of {port.split('/')[-3]}:{os.path.basename(port)}"] = int(
+                    file.read()
+                )
+    return found
+
+
+class Collective:
+    """One call's buffers. As in nccl-tests, the size is that of the larger one."""
+
+    def __init__(self, name: str, count: int, benchmark: Benchmark) -> None:
+        self._name, self._own, world = name, benchmark, benchmark.world
+        self.whole = torch.zeros(count, dtype=benchmark.dtype, device=benchmark.device)
+        others = {"all-gather": count // world, "reduce-scatter": count // world, "all-to-all": count}
+        self._other = self.whole.new_zeros(others.get(name, 0))
+
+    def __call__(self) -> None:
+        if self._name == "all-reduce":
+            dist.all_reduce(self.whole)
+        elif self._name == "broadcast":
+            dist.broadcast(self.whole, 0)
+        elif self._name == "all-gather":
+            dist.all_gather_into_tensor(self.whole, self._other)
+        elif self._name == "reduce-scatter":
+            dist.reduce_scatter_tensor(self._other, self.whole)
+        else:
+            dist.all_to_all_single(self._other, self.whole)
+
+    def fill(self) -> None:
+        """Each rank's share is shifted by its number, so that one sent to the wrong rank shows."""
+        if self._name in ("reduce-scatter", "all-to-all"):
+            for rank, share in enumerate(self.whole.chunk(self._own.world)):
+                fill(share, self._own.mine.roll(rank))
+        else:
+            fill(self._other if self._name == "all-gather" else self.whole, self._own.mine)
+
+    def count_wrong(self) -> int:
+        own = self._own
+        if self._name in ("all-reduce", "broadcast"):
+            return count_wrong(self.whole, own.expected if self._name == "all-reduce" else own.input_of(0))
+        if self._name == "reduce-scatter":
+            return count_wrong(self._other, own.expected.roll(own.rank))
+        result, shift = (self.whole, 0) if self._name == "all-gather" else (self._other, own.rank)
+        return sum(
+            count_wrong(part, own.input_of(rank).roll(shift)) for rank, part in enumerate(result.chunk(own.world))
+        )
+
+
 def sweep(smallest: int, largest: int, factor: int, element: int) -> list[int]:
     sizes, size = [], max(smallest, element)
     while size < largest:
@@ -72,7 +140,7 @@ def nccl_transport(log: str) -> str | None:
     return " and ".join(sorted(paths)) or None
 
 
-def combine(ranks: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def combine(ranks: list[list[dict[str, Any]]], collective: str = "all-reduce") -> list[dict[str, Any]]:
     """One row a size from every rank's rows. Times are averaged, not bandwidths."""
     world, rows = len(ranks), []
     for same_size in zip(*ranks):
@@ -83,7 +151,7 @@ def combine(ranks: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
                 "bytes": same_size[0]["bytes"],
                 "time_us": seconds * 1e6,
                 "algbw": algbw,
-                "busbw": algbw * 2 * (world - 1) / world,
+                "busbw": algbw * bus_factor(collective, world),
                 "wrong": sum(row["wrong"] for row in same_size),
             }
         )
@@ -182,9 +250,12 @@ class Benchmark:
         dist.init_process_group(self.backend, store=group_store, rank=self.rank, world_size=self.world, timeout=timeout)
         self.store.set_timeout(timeout)
         self.room = min(memory) // 4
-        self.mine = pattern(self.rank, self.world, options.dtype).to(self.device, self.dtype)
+        self.mine = self.input_of(self.rank)
         total: Any = sum(pattern(rank, self.world, options.dtype) for rank in range(self.world))
         self.expected = total.to(self.device, self.dtype)
+
+    def input_of(self, rank: int) -> Any:
+        return pattern(rank, self.world, self.options.dtype).to(self.device, self.dtype)
 
     def share(self, topic: str, value: object) -> list[Any]:
         self.store.set(f"allready/{topic}/{self.rank}", json.dumps(value))
@@ -197,11 +268,13 @@ class Benchmark:
         return values
 
     def free_memory(self) -> int:
-        if self.cuda:
+        unified = self.cuda and getattr(torch.cuda.get_device_properties(self.device), "is_integrated", False)
+        if self.cuda and not unified:
             return int(torch.cuda.mem_get_info()[0])
         with open("/proc/meminfo") as file:
             available = next(int(line.split()[1]) for line in file if line.startswith("MemAvailable"))
-        return available * 1024 // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        # A GPU that shares the system's memory cannot swap, and running out of it freezes the machine.
+        return available * 1024 // int(os.environ.get("LOCAL_WORLD_SIZE", "1")) // (4 if unified else 1)
 
     def run(self) -> list[dict[str, Any]]:
         options = self.options
@@ -209,7 +282,8 @@ class Benchmark:
         if largest > self.room:
             largest = 1 << (self.room.bit_length() - 1)
             self.report.save(capped=bool(options.max_bytes))
-        sizes = sweep(options.min_bytes, largest, options.factor, self.dtype.itemsize)
+        shares = 1 if options.collective in ("all-reduce", "broadcast") else self.world
+        sizes, errors = sweep(options.min_bytes, largest, options.factor, self.dtype.itemsize * shares), error_counts()
         self.barrier()  # connections are made here, not in the first size
         self.report.save(transport=self.transport())
         long_enough = min(PLATEAU_SECONDS, options.seconds / 40)
@@ -218,7 +292,11 @@ class Benchmark:
             self.report.save(rows=[*self.report.data["rows"], row])
             if not options.max_bytes and min(self.share(f"time-{size}", row["seconds"])) > long_enough:
                 break
-        rows = combine(self.share("rows", self.report.data["rows"]))
+        grown = {
+            name: count - errors[name] for name, count in error_counts().items() if count > errors.get(name, count)
+        }
+        self.report.save(grown=grown, gpudirect="/GDRDMA" in self.nccl_log.text() if self.nccl_log else False)
+        rows = combine(self.share("rows", self.report.data["rows"]), options.collective)
         self.barrier()  # the store may live in rank 0, which must not leave early
         return rows
 
@@ -228,36 +306,36 @@ class Benchmark:
         return nccl_transport(self.nccl_log.text()) if self.nccl_log else None
 
     def measure(self, size: int, budget: float) -> dict[str, Any]:
-        buffer = torch.empty(size // self.dtype.itemsize, dtype=self.dtype, device=self.device)
-        fill(buffer, self.mine)
+        call = Collective(self.options.collective, size // self.dtype.itemsize, self)
+        call.fill()
         self.barrier()
-        once = self.time_calls(buffer, 1)[0]
-        wrong = count_wrong(buffer, self.expected)
+        once = self.time_calls(call, 1)[0]
+        wrong = call.count_wrong()
         slowest = max(self.share(f"once-{size}", once))
         iterations = self.options.iterations or max(3, min(DEFAULT_ITERATIONS, int(budget / slowest)))
         # NCCL's watchdog times a call from when it is queued, so the queue must stay well within the time-out.
         queued = max(1, int(self.options.timeout / 4 / slowest))
-        buffer.zero_()
-        self.time_calls(buffer, self.options.warmup, queued)
+        call.whole.zero_()
+        self.time_calls(call, self.options.warmup, queued)
         self.barrier()
-        times = self.time_calls(buffer, iterations, queued)
+        times = self.time_calls(call, iterations, queued)
         spread = {"fastest": min(times), "median": statistics.median(times), "slowest": max(times)}
         return {"bytes": size, "seconds": statistics.fmean(times), "wrong": wrong, **spread}
 
-    def time_calls(self, buffer: Any, count: int, queued: int = 1) -> list[float]:
+    def time_calls(self, call: Collective, count: int, queued: int = 1) -> list[float]:
         """Seconds for each of `count` calls, back to back. On a GPU it waits after every `queued` of them."""
         progress = self.report.data
         if not self.cuda:
             marks = [time.perf_counter()]
             for _ in range(count):
-                dist.all_reduce(buffer)
+                call()
                 progress["calls"] += 1
                 marks.append(time.perf_counter())
             return [after - before for before, after in zip(marks, marks[1:])]
         events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
         events[0].record()
         for number, event in enumerate(events[1:], 1):
-            dist.all_reduce(buffer)
+            call()
             progress["calls"] += 1
             event.record()
             if number % queued == 0:
@@ -267,7 +345,7 @@ class Benchmark:
         return [max(before.elapsed_time(after) / 1e3, 1e-9) for before, after in zip(events, events[1:])]
 
     def barrier(self) -> None:
-        self.time_calls(torch.zeros(1, device=self.device), 1)
+        self.time_calls(Collective("all-reduce", 1, self), 1)
 
 
 def has_gpu() -> bool:
@@ -296,6 +374,7 @@ def choose_device(wanted: str) -> Any:
 def option_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
+    add("--collective", choices=COLLECTIVES, default="all-reduce")
     add("-b", "--min-bytes", type=int, default=1024)
     add("-e", "--max-bytes", type=int, help="default: go on until the bandwidth levels off")
     add("-f", "--factor", type=int, default=4, choices=range(2, 1025), metavar="F")
@@ -329,7 +408,7 @@ def main() -> int:
             log.relay()
     report.save(done=True)
     if benchmark.rank == 0:
-        print(f"# all-reduce: {benchmark.backend} on {benchmark.device.type}, {benchmark.world} ranks")
+        print(f"# {options.collective}: {benchmark.backend} on {benchmark.device.type}, {benchmark.world} ranks")
         print(f"{'size (B)':>12} {'time (us)':>12} {'algbw (GB/s)':>13} {'busbw (GB/s)':>13} {'#wrong':>7}")
         for row in rows:
             print("{bytes:>12} {time_us:>12.1f} {algbw:>13.4f} {busbw:>13.4f} {wrong:>7}".format(**row))

@@ -133,16 +133,29 @@ def measure_pair(options: argparse.Namespace, pair: list[int], rank: int) -> dic
     return {"ranks": pair, "busbw": reduced.get("rate"), "error": reduced.get("error"), "tcp": tcp}
 
 
+def measure_rails(options: argparse.Namespace, pair: list[int], rank: int) -> list[dict[str, Any]]:
+    """Each alone, from the GPU that lies beside it where there is one for each."""
+
+    def over(number: int, variables: dict[str, str]) -> float:
+        os.environ.update(variables)
+        gpu = number if options.gpus == len(options.rails) else 0
+        return bus_bandwidth(options, f"rail-{number}-{pair}", pair.index(rank), 2, gpu)
+
+    results = (isolated([functools.partial(over, *rail)], options.timeout) for rail in enumerate(options.rails))
+    return [{"ranks": pair, "rail": number, "busbw": own.get("rate")} for number, own in enumerate(results)]
+
+
 def main() -> None:
     parser = allreduce.option_parser()
     parser.add_argument("--rounds", type=json.loads, required=True)
     parser.add_argument("--address", required=True)
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--model", default="", help="of the GPUs: only nodes that are alike are compared")
+    parser.add_argument("--rails", type=json.loads, default=[], help="for each, the variables that keep a run to it")
     options = parser.parse_args()
     rank, world = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     directory, options.report_dir = options.report_dir, None
-    store = store_for("rounds", timedelta(seconds=options.join_timeout + 2 * options.timeout))
+    store = store_for("rounds", timedelta(seconds=options.join_timeout + (2 + len(options.rails)) * options.timeout))
 
     def meet(step: object) -> None:
         store.set(f"{step}/{rank}", "")
@@ -153,6 +166,11 @@ def main() -> None:
     for number, pairs in enumerate(options.rounds):
         meet(number)
         result["pairs"] += [measure_pair(options, pair, rank) for pair in pairs if rank in pair]
+    result["rails"] = []
+    # Two partners for each node are enough to tell it from the other end.
+    for number, pairs in enumerate(options.rounds[:3] if options.rails else []):
+        meet(f"rails-{number}")
+        result["rails"] += [own for pair in pairs if rank in pair for own in measure_rails(options, pair, rank)]
     with open(f"{directory}/result-{rank}.json", "w") as file:
         json.dump(result, file)
 
