@@ -40,6 +40,27 @@ def test_the_default_sweep_and_the_pairs(machine):
     assert [(pair["nodes"], pair["error"], pair["busbw"] > 0) for pair in data["pairs"]] == [(["a", "b"], None, True)]
 
 
+@pytest.mark.parametrize("collective", ["all-gather", "reduce-scatter", "all-to-all", "broadcast"])
+def test_the_other_collectives(machine, collective):
+    data = machine.allready("bench", "--no-check", "--collective", collective, "--max-bytes", "4M").succeeded().json
+    assert (data["collective"], data["backend"], {row["wrong"] for row in data["results"]}) == (
+        collective,
+        machine.backend,
+        {0},
+    )
+
+
+def test_burn_in_accepts_the_machine_and_finds_a_flipped_bit(machine):
+    result = machine.allready("burn-in", "--hosts", "a", "--minutes", "0.3").succeeded()
+    print(result.err)
+    devices = result.json["devices"]
+    assert [(own["repeats"] > 9, bool(own["copy"])) for own in devices] == [(True, bool(machine.gpus))] * (
+        machine.gpus or 1
+    )
+    planted = machine.allready("burn-in", "--minutes", "0.1", "--env", f"PYTHONPATH={ROOT / 'tests/sabotage'}")
+    assert ("wrong-result", ["a" if machine.gpus > 1 else "b"]) in planted.errors
+
+
 def test_float16(machine):
     rows = machine.allready("bench", "--dtype", "float16", "--max-bytes", "1M").succeeded().json["results"]
     assert {(row["type"], row["wrong"]) for row in rows} == {("float16", 0)}

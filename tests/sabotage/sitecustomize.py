@@ -23,3 +23,18 @@ if os.environ.get("RANK") == "1" and any("allreduce.py" in word for word in sys.
             tensor[77] += 1
 
     dist.all_reduce = all_reduce
+
+if os.environ.get("RANK") == "1" and any("burn_in.py" in word for word in sys.orig_argv):
+    import itertools
+
+    import torch
+
+    multiply, calls = torch.mm, itertools.count()
+
+    def flipping(a, b):
+        product = multiply(a, b)
+        if next(calls) == 9:
+            product.view(torch.int32)[3, 5] ^= 1
+        return product
+
+    torch.mm = flipping

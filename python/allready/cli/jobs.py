@@ -56,6 +56,19 @@ def bench(
     return target.play("launch", variables).outcome
 
 
+@app.command("burn-in", epilog="Example: allready burn-in --hosts gpu5 --minutes 20")
+@on_cluster
+def burn_in(
+    target: Target,
+    minutes: Annotated[str | None, option("M", "For how long. Default: 5.")] = None,
+    hosts: Hosts = None,
+    env: Env = None,
+) -> Outcome:
+    """Load every device, and accept or reject each node."""
+    variables = _placement(None, hosts, None, env, no_check=False, share_gpus=False)
+    return target.play("launch", {**variables, "burn_in": True, "burn_minutes": minutes}).outcome
+
+
 @app.command(
     context_settings={"allow_interspersed_args": False}, epilog="Example: allready launch --nodes 2 train.py --lr 3e-4"
 )

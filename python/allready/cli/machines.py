@@ -95,6 +95,8 @@ def add(
     edit.save()
     outcome = cluster.provisioned(target)
     outcome.summary.append(f"{host.name} is listed in {edit.path}.")
+    chosen = "".join(f" -i {shlex.quote(source)}" for source in target.where.inventories)
+    outcome.summary += [f"To see that it is sound: allready burn-in{chosen} --hosts {host.name}"] * outcome.ok
     return outcome
 
 

@@ -92,7 +92,12 @@ def _with_a_way_round(cluster: Cluster, request: Request) -> list[Finding]:
     counts = [
         str(n) for node, n in zip(cluster.selected, request.nproc_per_node, strict=False) if node in cluster.reached
     ]
-    words = ["allready", "launch" if request.script else "bench", "--hosts", shlex.quote(",".join(cluster.reached))]
+    words = [
+        "allready",
+        "launch" if request.script else "burn-in" if request.burn_in else "bench",
+        "--hosts",
+        shlex.quote(",".join(cluster.reached)),
+    ]
     words += [f"--nproc-per-node {','.join(counts)}"] * (len(request.nproc_per_node) > 1)
     flags = {"--detach": request.detach, "--wait": request.wait_for_gpus, "--share-gpus": request.share_gpus}
     words += [flag for flag, given in flags.items() if given]
@@ -125,7 +130,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             gpus=offered if named is None else named,
             count=min(len(offered), len(placement.ranks[node])) if named is None else len(named),
             ticket=created + cluster.surveys[first].clock,
-            program=os.path.basename((request.script or program.kind).split()[0]),
+            program=os.path.basename((request.script or request.job_name or program.kind).split()[0]),
             wait=request.wait_for_gpus,
             share=request.share_gpus or not (request.wait_for_gpus or (offered if named is None else named)),
             fixed=named is not None,

@@ -27,6 +27,7 @@ def answer(arguments: list[str]) -> str:
                 "memory.total": f"{card['memory']} MiB",
                 "memory.used": f"{sum(int(process[3]) for process in processes if int(process[0]) == index)} MiB",
                 "compute_cap": card["capability"],
+                "clocks_throttle_reasons.active": card.get("slowdowns", "0x0000000000000001"),
             }
             for index, card in enumerate(machine["cards"])
         ]

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from allready.bench import investigation
+from allready.bench import burn_in, investigation
+from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record
 from allready.bench.investigation import Stage
 from allready.jobs import verdict
@@ -24,12 +25,14 @@ class Sequel:
     """Another launch took the free nodes first, so they are to be chosen anew."""
 
 
-def after(stage: Stage, sequel: Sequel, identities: dict[str, str]) -> Sequel | Outcome | Record:
-    """`stage` is how `sequel`'s job went. A Record is a finished benchmark, still to be compared and stored."""
+def after(stage: Stage, sequel: Sequel, identities: dict[str, str]) -> Sequel | Outcome | Record | BurnIn:
+    """`stage` is how `sequel`'s job went. A Record or a BurnIn is still to be compared and stored."""
     if stage.request.any_nodes and sequel.kind in ("script", "bench") and _was_overtaken(stage):
         return Sequel(sequel.kind, again=True)
     if sequel.kind == "script":
         return _script_outcome(stage)
+    if stage.request.burn_in and sequel.kind == "bench":
+        return burn_in.record(stage, identities)
     if sequel.kind == "rpc":
         return rpc.judge(list(stage.jobs), stage.reports, stage.unreached, sequel.check or Outcome())
     record, following = investigation.advance(stage, sequel.benchmark, identities)

@@ -44,7 +44,7 @@ class Where:
     def completing(self, advice: str) -> str:
         """A line that the user is given to type must go to the same cluster."""
         options = "".join(f" -i {shlex.quote(source)}" for source in self.inventories)
-        return re.sub(r"allready (launch|bench)(?= --hosts )", lambda found: found[0] + options, advice)
+        return re.sub(r"allready (launch|bench|burn-in)(?= --hosts )", lambda found: found[0] + options, advice)
 
     def answers(self) -> dict[str, str]:
         """Passwords are typed at Ansible's prompts: never on a command line, in the environment or in a file."""

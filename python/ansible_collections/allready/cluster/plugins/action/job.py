@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from allready.bench import investigation
+from allready.bench import burn_in, investigation
 from allready.bench import plan as bench
+from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record
 from allready.config.scope import Scope
 from allready.jobs import plan, runtime, selection
@@ -65,6 +66,8 @@ class ActionModule(NodeStep):
             program, cargo, waybill = loading.load(cluster, request, placement, bases, earlier)
         elif sequel.kind == "rpc":
             program = rpc.program(cluster)
+        elif request.burn_in:
+            program, request = burn_in.program(cluster, request), replace(request, job_name=burn_in.NAME)
         else:
             program = bench.program(sequel.kind, cluster, request, placement)
         jobs = plan.jobs(cluster, request, placement, program)
@@ -114,7 +117,7 @@ class ActionModule(NodeStep):
         if detach:
             seconds = job.join_seconds + turns.HOLD_SECONDS
             return self.call(seconds + 60, control.await_turn, job.id, self.node, seconds)
-        lines = Excerpt() if job.kind == "script" else None
+        lines = Excerpt() if job.kind == "script" or job.name == burn_in.NAME else None
         return self.follow_job(job.id, lines, True, job.patience_seconds, rejoin=job.rejoin_seconds).report
 
     def verdict(
@@ -137,10 +140,14 @@ class ActionModule(NodeStep):
             not started.absences(plan.nodes),
         )
         following = sequence.after(stage, plan.sequel, scope.identities)
-        if not isinstance(following, Record):
+        if isinstance(following, BurnIn):
+            burns, damaged = history.load(BurnIn)
+            outcome = burn_in.conclude(following, burns)
+        elif isinstance(following, Record):
+            earlier, damaged = history.load(Record)
+            outcome = investigation.conclude(following, scope.request.accept, earlier)
+        else:
             return following
-        earlier, damaged = history.load()
-        following.outcome.findings += damaged
-        outcome = investigation.conclude(following, scope.request.accept, earlier)
         history.save(following)
+        outcome.findings += damaged
         return outcome

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from allready.bench.history import of_inventory
+from allready.bench.burn_in import BurnIn
+from allready.bench.history import Record, of_inventory
 from allready.config.scope import Scope
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
@@ -15,21 +16,25 @@ from allready.storage import history
 
 class ActionModule(Step):
     def status(self, scope: Scope, surveys: PerNode[Survey]) -> Outcome:
-        stored, damaged = history.load()
+        stored, damaged = history.load(Record)
         outcome = status.outcome(cluster_of(scope, surveys), of_inventory(stored, scope.identities))
         outcome.findings += damaged
         return outcome
 
     def report(self, scope: Scope) -> Outcome:
-        stored, damaged = history.load()
-        if not (records := of_inventory(stored, scope.identities)):
+        stored, damaged = history.load(Record)
+        burns, more = history.load(BurnIn)
+        burns = [run for run in burns if run.identities.items() & scope.identities.items()]
+        if not ((records := of_inventory(stored, scope.identities)) or burns):
             raise InputError("No benchmark of this cluster is stored on this machine.", "First run: allready bench")
         target = Path(scope.request.output or "").expanduser()
         try:
-            target.write_text(page.render(records), encoding="utf-8")
+            target.write_text(page.render(records, burns), encoding="utf-8")
         except OSError as error:
             raise InputError(f"{target} cannot be written: {error.strerror}.", "Name another file with -o.") from None
-        return Outcome(damaged, {"file": str(target)}, [f"Wrote {target}, about job {records[-1].id}."])
+        return Outcome(
+            damaged + more, {"file": str(target)}, [f"Wrote {target}, about job {(records or burns)[-1].id}."]
+        )
 
     def members(self, scope: Scope) -> Outcome:
         members = next(iter(scope.settings.values())).users
