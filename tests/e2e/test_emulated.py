@@ -50,13 +50,21 @@ def test_a_member_gets_one_home_or_nothing(site, tmp_path):
     assert run("ssh", "-F", site.config, "-i", tmp_path / "kim", "kim@n2", "id -u").out == "20000\n"
 
 
-def test_a_soft_roce_port_is_found(site):
+def test_a_soft_roce_port_is_found_and_one_that_goes_down_is_named(site):
     for node in ("n1", "n2"):
         site.on(node, "rdma link add rxe0 type rxe netdev eth1")
     try:
         assert site.allready("check", "--network", "-e", "allready_rdma=any").errors == []
-        site.on("n2", "rdma link delete rxe0")
-        assert "rdma-config" in dict(site.allready("check", "--network", "-e", "allready_rdma=any").findings)
+        site.allready("provision", "-e", "allready_rdma=any", "-e", "network_only=true").succeeded()
+        surveyed = "import sys; sys.path.insert(0, '/opt/allready/node.pyz'); from allready_node import rdma; print(*[(p.name, p.nic, p.gid_index) for p in rdma.ports()])"
+        assert site.on("n1", f'python3 -c "{surveyed}"') == "('rxe0:1', 'eth1', 1)\n"
+        for node in ("n1", "n2"):
+            site.on(node, "ip link add rail type veth peer name far; ip link set far up; ip link set rail up")
+            site.on(node, f"ip address add 10.79.0.{node[1]}/24 dev rail; rdma link add rxe1 type rxe netdev rail")
+        site.on("n2", "ip link set far down")
+        broken = site.allready("check", "--network", "-e", "allready_rdma=any")
+        assert ("rdma-config", ["n2"]) in broken.findings
+        assert "Its port rxe1:1 is down" in broken.err
     finally:
         for node in ("n1", "n2"):
-            site.try_on(node, "rdma link delete rxe0")
+            site.try_on(node, "rdma link delete rxe0; ip link delete rail")

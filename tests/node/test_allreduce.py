@@ -1,5 +1,7 @@
 import pytest
 
+from allready.bench import results
+from allready.config import request
 from allready.storage.paths import PACKAGE
 from tests.commands import run
 from tests.driving import BIN
@@ -64,3 +66,32 @@ def test_nccls_log_is_passed_on_once_at_the_level_asked_for(worker, tmp_path, mo
     log.relay()
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines()] == shown
     assert worker.nccl_transport(log.text()) == "IB"
+
+
+VERIFY = """
+import sys, allreduce, torch.distributed as dist
+options = allreduce.option_parser().parse_args(["--device=cpu"])
+own = allreduce.Benchmark(options, allreduce.Progress(None))
+for name in allreduce.COLLECTIVES:
+    call = allreduce.Collective(name, 3 * 70_000, own)
+    call.fill()
+    untouched = call.count_wrong()
+    call()
+    right = call.count_wrong()
+    (call._other if name in ("reduce-scatter", "all-to-all") else call.whole)[-1] += 1
+    if own.rank == 1:
+        print(name, untouched > 60_000, right, call.count_wrong())
+own.barrier()
+"""
+
+
+def test_each_collective_is_verified_element_by_element(worker, tmp_path):
+    (tmp_path / "allreduce.py").write_bytes((PACKAGE / "node/workers/allreduce.py").read_bytes())
+    (tmp_path / "verify.py").write_text(VERIFY)
+    torchrun = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=3", "verify.py"]
+    result = run(*torchrun, cwd=tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"}).succeeded()
+    assert [line for line in result.out.splitlines() if "Gloo" not in line] == [
+        f"{name} True 0 1" for name in request.COLLECTIVES
+    ]
+    for factor in (worker.bus_factor, results.bus_factor):
+        assert [factor(name, 4) for name in request.COLLECTIVES] == [1.5, 0.75, 0.75, 0.75, 1]

@@ -133,7 +133,9 @@ def sparks():
         survey(
             name,
             nic("enP7s7", f"10.0.0.{name[1]}/24", speed=10_000),
-            nic("enp1s0f1np1", f"169.254.35.{name[1]}/16", speed=200_000),
+            nic("enp1s0f1np1", f"169.254.35.{name[1]}/16", speed=200_000, plain=True),
+            nic("enP2p1s0f1np1", f"192.168.9.{name[1]}/24", speed=200_000, plain=True),
+            rdma=[Port(f"roce{twin}", 1, True, True, 200_000, 3, f"en{twin}np1") for twin in ("p1s0f1", "P2p1s0f1")],
             system=System("ubuntu", "24.04", "aarch64", "2.39", kernel),
             gpus=fitted([GB10], "580.95.05"),
             driver=Installation(installed, [Kernel(kernel, True, True)], toolkits=["13.0"]),

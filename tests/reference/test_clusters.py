@@ -170,10 +170,10 @@ def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
     assert causes(without_verbs.findings) == [("rdma-config", "warning", ["n1", "n2"])]
 
 
-def test_sparks_get_arm_wheels_and_a_word_and_keep_the_vendors_driver():
+def test_sparks_get_arm_wheels_keep_the_vendors_driver_and_meet_nvidias_mark():
     before, supply = clusters.sparks()
     made = provision(before, supply)
-    assert [f.nodes for f in made.findings if "aarch64" in f.evidence] == [["n1", "n2"]]
+    assert (made.findings, "aarch64" in made.summary[0]) == ([], True)
     for own in made.nodes.values():
         assert (own.driver, own.toolkit, own.packages, "aarch64" in own.environment.wheels[0].sha256) == (
             None,
@@ -183,8 +183,53 @@ def test_sparks_get_arm_wheels_and_a_word_and_keep_the_vendors_driver():
         )
     ready = clusters.after(before, made)
     assert checked(ready).findings == []
-    assert benchmarked(ready, "Socket", 9.3).verdict.startswith("Good")
-    assert jobs.place(ready, Request(script="train.py")).world_size == 2
+    assert planned_jobs(ready, Request())[1]["n1"].env["NCCL_IB_HCA"] == "=rocep1s0f1:1,roceP2p1s0f1:1"
+    assert [benchmarked(ready, "IB", gbit).verdict[:3] for gbit in (13, 174.9, 175.1)] == ["Too", "Too", "Goo"]
+    insisting = replace(
+        before, settings={node: replace(own, driver="replace") for node, own in before.settings.items()}
+    )
+    assert [own.driver for own in provision(insisting, supply).nodes.values()] == [None, None]
+
+
+def test_a_ring_of_sparks_has_its_own_variables_and_pass_mark():
+    before, supply = clusters.sparks()
+    ring = clusters.after(before, provision(before, supply))
+    ring.surveys["n3"], ring.settings["n3"] = (
+        replace(ring.surveys["n2"], hostname="n3", machine="c"),
+        ring.settings["n2"],
+    )
+    ring.selected = [*ring.selected, "n3"]
+    for number, node in enumerate(ring.selected):
+        management, *ports = ring.surveys[node].interfaces[1:]
+        cabled = [
+            replace(port, addresses=[f"10.9.{(number + side) % 3}.{number + 1}/24"]) for side, port in enumerate(ports)
+        ]
+        ring.surveys[node] = replace(
+            ring.surveys[node], interfaces=[replace(management, addresses=[f"10.0.0.{number + 1}/24"]), *cabled]
+        )
+    env = planned_jobs(ring, Request())[1]["n3"].env
+    assert (env["NCCL_IB_SUBNET_AWARE_ROUTING"], env["NCCL_SOCKET_IFNAME"]) == ("1", "=enP7s7")
+    assert [benchmarked(ring, "IB", busbw * 3 / 4).verdict[:3] for busbw in (79, 81)] == ["Too", "Goo"]
+
+
+def test_a_dead_rail_is_left_out_on_all_nodes_and_the_verdict_is_not_good():
+    before, supply = clusters.hgx()
+    ready = clusters.after(before, provision(before, supply), [clusters.H100] * 8)
+    first, second = ready.selected[:2]
+    ports = ready.surveys[second].rdma
+    ready.surveys[second] = replace(
+        ready.surveys[second], rdma=[replace(ports[0], active=False), replace(ports[1], speed=200_000), *ports[2:]]
+    )
+    own = planned_jobs(ready, Request())[1]
+    assert own[first].env["NCCL_IB_HCA"] == own[second].env["NCCL_IB_HCA"] == "=" + ",".join(p.name for p in ports[2:8])
+    record = benchmarked(ready, "IB", 1500)
+    said = [f.evidence for f in record.outcome.findings if f.severity == "error" and f.nodes == [second]]
+    assert [words.partition(", while")[0] for words in said] == [
+        f"Its port {ports[0].name} is down",
+        f"Its port {ports[1].name} runs at 200 Gbit/s",
+    ]
+    assert record.verdict.startswith("Degraded")
+    assert benchmarked(ready, "IB", 380).verdict.startswith("Too slow")
 
 
 def test_an_image_for_x86_is_not_sent_to_a_spark():

@@ -147,7 +147,7 @@ def _facts(stage: Stage, node: str, data: dict[str, Any]) -> dict[str, str]:
 def _judge_together(stage: Stage, record: Record, swept: Outcome) -> None:
     if speed.over_rdma(swept.data["transport"]) and stage.request.collective not in ("all-to-all", "broadcast"):
         record.together = speed.all_rails(stage.cluster, {node: len(job.ranks) for node, job in stage.jobs.items()})
-        record.together_plateau = record.together and speed.plateau(swept.data["results"], record.together)
+        record.together_plateau = speed.plateau(swept.data["results"], record.together) if record.together else None
 
 
 def _judge_speed(stage: Stage, record: Record, swept: Outcome) -> None:

@@ -78,7 +78,10 @@ def all_rails(cluster: Cluster, ranks: dict[str, int]) -> Line | None:
         for node in ranks
     }
     used = {node: [port.speed or 0 for port in own] for node, own in nccl.rdma_ports(cluster, cluster.selected).items()}
-    fewest = min((max(rails[node], used[node], key=sum)[:count] for node, count in ranks.items()), key=sum)
+    fewest = min(
+        ((rails[n] if sum(rails[n]) > sum(used[n]) else used[n])[:count] for n, count in ranks.items()),
+        key=lambda own: sum(own),
+    )
     share = RDMA_THRESHOLD if cluster.shared.min_percent is None else cluster.shared.min_percent
     return Line(sum(fewest), f"RDMA over {len(fewest)} rails", share) if len(fewest) > 1 and sum(fewest) else None
 

@@ -1,4 +1,4 @@
-"""A verified benchmark of the all-reduce or another collective, by the method of nccl-tests. It needs nothing but torch:
+"""A verified benchmark of a collective, by the method of nccl-tests. It needs nothing but torch:
 
 torchrun --nnodes 2 --node-rank R --master-addr ADDRESS --nproc-per-node gpu allreduce.py
 """

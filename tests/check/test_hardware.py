@@ -1,0 +1,134 @@
+"""PCIe, rails, NVLink and throttling. The captures of a real H100 server are read where they are present."""
+
+import re
+import tarfile
+from dataclasses import replace
+
+import pytest
+
+from allready.check import hardware_rules
+from allready.check.evidence import Evidence
+from allready.model.state import Peer, State
+from allready.node import pcie, rdma
+from allready.node.gpu import condition, devices
+from allready.node.gpu.condition import Condition
+from allready.node.health import Health
+from allready.node.pcie import Lanes
+from allready.node.rdma import Port
+from allready.readiness import rail_rules
+from tests.commands import ROOT
+from tests.made_up import cluster, gpus, nic, survey
+
+CAPTURES = ROOT.parent / "shared/cases/h100-server"
+BUS = "0000:00:00.0"
+
+
+def put(root, path, **files):
+    directory = root / "sys/devices" / "/".join(path)
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (directory / name).write_text(str(text))
+    (root / "sys/bus/pci/devices").mkdir(parents=True, exist_ok=True)
+    (root / "sys/bus/pci/devices" / path[-1]).symlink_to(directory)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """sysfs, as lspci's listing implies it."""
+    if not CAPTURES.exists():
+        pytest.skip("the captures are not here")
+    above = {}
+    for text in re.split(r"\n(?=\S)", (CAPTURES / "lspci-vvv.txt").read_text()):
+        path = [*above.get(text[:2], []), f"0000:{text[:7]}"]
+        above.update({found[1]: path} if (found := re.search(r"secondary=(\w\w)", text)) else {})
+        widths = {
+            name: re.search(rf"{key}:.*Width x(\d+)", text) for name, key in (("max", "LnkCap"), ("current", "LnkSta"))
+        }
+        kind = {"vendor": "0x10de", "class": "0x030200", "device": "0x2330"} if "3D controller" in text[:30] else {}
+        put(tmp_path, path, **kind, **{f"{name}_link_width": found[1] for name, found in widths.items() if found})
+    with tarfile.open(CAPTURES / "sys-class-infiniband.tar.gz") as archive:
+        archive.extractall(tmp_path / "sys/class/infiniband", filter="data")
+    return tmp_path
+
+
+def read(root, name="n1"):
+    found = replace(devices.survey(str(root)), reading=gpus().reading)
+    return survey(
+        name, gpus=found, rdma=rdma.ports(str(root)), lanes={d.bus: pcie.lanes(d.bus, str(root)) for d in found.devices}
+    )
+
+
+def said(*surveys):
+    seen = cluster(*surveys)
+    return [
+        (f.severity, f.nodes, f.evidence)
+        for f in hardware_rules.lanes(Evidence(seen, {}, {})) + rail_rules.all_faults(seen)
+    ]
+
+
+def test_the_h100_server_is_sound(server):
+    assert (len(read(server).lanes), len(read(server).rdma)) == (8, 9)
+    assert said(read(server), read(server, "n2")) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "named"),
+    [
+        ("bus/pci/devices/0000:3b:00.0/current_link_width", "4", "The GPU at 0000:3b:00.0 has 4 PCIe lanes of 16."),
+        ("class/infiniband/mlx5_5/ports/1/state", "1: DOWN", "Its port mlx5_5:1 is down"),
+        ("class/infiniband/mlx5_0/ports/1/rate", "200 Gb/sec (2X NDR)", "Its port mlx5_0:1 runs at 200 Gbit/s"),
+    ],
+)
+def test_one_fault_in_it_is_named_beside_a_peer_and_alone(server, file, text, named):
+    healthy = read(server)
+    (server / "sys" / file).write_text(text)
+    ((severity, nodes, evidence),) = said(healthy, read(server, "n2"))
+    assert (severity, nodes, evidence[: len(named)]) == ("error", ["n2"], named)
+    assert [evidence[: len(named)] for _, _, evidence in said(read(server))] == [named]
+
+
+@pytest.mark.parametrize(
+    ("slot", "uplink", "card", "lanes"),
+    [(16, 16, 16, (BUS, 16, 16)), (16, 4, 16, ("0000:00:01.0", 4, 16)), (8, 8, 16, (BUS, 16, 16))],
+)
+def test_the_link_that_lost_lanes_is_found_on_the_way(tmp_path, slot, uplink, card, lanes):
+    path = ["0000:00:02.0", "0000:00:01.0", "0000:00:03.0", BUS]
+    for depth, (now, most) in enumerate([(uplink, slot), (uplink, 16), (card, 16), (card, 16)], 1):
+        put(tmp_path, path[:depth], current_link_width=now, max_link_width=most)
+    assert pcie.lanes(BUS, str(tmp_path)) == Lanes(*lanes)
+
+
+def test_eight_lanes_are_a_fault_only_where_there_were_sixteen():
+    halved = survey("n1", gpus=gpus("2684", driver="580.1"), lanes={BUS: Lanes(BUS, 8, 16)})
+    assert said(halved) == []
+    past = State(1, {"n1": Peer("10.0.0.1", ["n1"], lanes={BUS: 16})}).as_text()
+    assert [severity for severity, _, _ in said(replace(halved, state=past))] == ["error"]
+    assert said(survey("n1", gpus=gpus("2e12", driver="580.1"), lanes={BUS: Lanes(BUS, 1, 16)})) == []
+
+
+def test_a_port_is_held_against_its_past_unless_it_is_ignored():
+    past = State(1, {"n1": Peer("10.0.0.1", ["n1"], port_speeds={"a:1": 400_000, "b:1": 400_000})}).as_text()
+    node = survey("n1", state=past, rdma=[Port("a", 1, True, False, 400_000)])
+    assert said(node) == [("error", ["n1"], "Its port b:1 has vanished, while it used to run at 400 Gbit/s.")]
+    assert rail_rules.all_faults(cluster(node, ignore_ports=("b",))) == []
+
+
+def test_two_nics_in_one_subnet_are_warned_of():
+    seen = cluster(survey("n1", nic("a", "10.0.0.1/24"), nic("b", "10.0.0.2/24"), nic("c", "10.1.0.1/24")))
+    assert [len(rail_rules.shared_subnets(seen, "n1", {used})) for used in "ac"] == [1, 0]
+
+
+def test_a_dead_nvlink_and_a_throttled_gpu_are_named():
+    printed = (
+        "GPU 0: A (UUID: a)\n\t Link 0: 25 GB/s\n\t Link 1: <inactive>\nGPU 1: A (UUID: b)\n\t Link 0: 26.5 GB/s\n"
+    )
+    assert condition.nvlinks(printed) == {"a": (1, [1]), "b": (1, [])}
+    cards = gpus("2330", "2330", "2330", driver="580.1")
+    states = [
+        Condition(links_up=11, links_down=[3]),
+        Condition(["power brake"], 40, links_up=12),
+        Condition(["software thermal slowdown"]),
+    ]
+    health = Health(gpus={card.uuid: state for card, state in zip(cards.reading.cards, states, strict=True)})
+    found = hardware_rules.condition(cluster(survey("n1", gpus=cards, health=health)), "n1")
+    assert [(f.cause, f.evidence[:5]) for f in found] == [("gpu-fault", "GPU 0"), ("slow-device", "GPU 1")]
