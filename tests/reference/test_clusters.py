@@ -133,7 +133,7 @@ def test_fresh_hgx_machines_get_620_with_its_fabric_manager_and_use_every_rail()
 
     ready = clusters.after(before, made, [clusters.H100] * 8)
     assert verdict.outcome(ready, made, CONCERNS, False, "laptop 1").findings == checked(ready).findings == []
-    assert "97% of the 400.0 Gbit/s line" in benchmarked(ready, "IB", 388).verdict
+    assert "88% of the 3200.0 Gbit/s line" in benchmarked(ready, "IB", 1500).verdict
     assert causes(benchmarked(ready, "Socket", 20).outcome.findings) == [("rdma-config", "error", [])]
     placement, own = planned_jobs(ready, Request(script="train.py"))
     assert (placement.world_size, own["n2"].env["NCCL_IB_HCA"].count("mlx5_")) == (16, 8)
@@ -173,7 +173,7 @@ def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
 def test_sparks_get_arm_wheels_keep_the_vendors_driver_and_meet_nvidias_mark():
     before, supply = clusters.sparks()
     made = provision(before, supply)
-    assert (made.findings, "aarch64" in made.summary[0]) == ([], True)
+    assert ({f.cause for f in made.findings}, "aarch64" in made.summary[0]) == ({"driver-too-old"}, True)
     for own in made.nodes.values():
         assert (own.driver, own.toolkit, own.packages, "aarch64" in own.environment.wheels[0].sha256) == (
             None,

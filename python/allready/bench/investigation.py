@@ -44,7 +44,7 @@ def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> 
     swept = _sweep(stage)
     if record:
         record.fabric_rows = swept.data["results"]
-        record.outcome.findings += swept.findings
+        record.outcome.findings = merged(record.outcome.findings + swept.findings)
     else:
         record = _new_record(stage, swept, identities)
     if any(finding.severity == "error" and finding not in stage.warnings for finding in swept.findings):

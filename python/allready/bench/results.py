@@ -110,10 +110,9 @@ def _grown_counters(results: dict[str, list[RankResult]]) -> list[Finding]:
     found = []
     for node, own in results.items():
         if grown := {name: count for result in own for name, count in result.grown.items()}:
-            evidence = (
-                f"Error counters grew during the run: {', '.join(f'{name} by {n}' for name, n in grown.items())}."
-            )
-            fix = "For symbol and link errors, replace the cable. For the others, look for lost packets at the switch."
+            listed = ", ".join(f"{name} by {count}" for name, count in grown.items())
+            evidence = f"Error counters grew during the run: {listed}."
+            fix = "For symbol and link errors, replace the cable. Otherwise look for lost packets at the switch."
             found.append(Finding("rdma-config", "warning", [node], evidence, fix))
     return found
 

@@ -19,6 +19,8 @@ TCP_THRESHOLDS = (
 RDMA_THRESHOLD = 50
 # NVIDIA's pass marks in GB/s. However many ports say 200G, a GB10 has two PCIe links of about 100 Gbit/s.
 _SPARK_MBIT, _SPARK_MARK, _SPARK_RING_MARK = 200_000, 21.875, 10.0
+# Without an NVSwitch, the ring may also cross PCIe between a node's GPUs.
+_PCIE_MBIT = 200_000
 _LEAST_BYTES = 4 << 20
 
 
@@ -71,19 +73,18 @@ def are_sparks(cluster: Cluster) -> bool:
 
 def all_rails(cluster: Cluster, ranks: dict[str, int]) -> Line | None:
     """What a run with several ranks a node should fill. A rail that is out still counts."""
-    if not nccl.rdma_ports(cluster, cluster.selected) or any(cluster.settings[node].link_speed for node in ranks):
+    ports = nccl.rdma_ports(cluster, cluster.selected)
+    if not ports or any(cluster.settings[node].link_speed for node in ranks):
         return None
-    rails = {
-        node: sorted((own.mbit for own in rail_rules.due(cluster, node).values() if own.sure), reverse=True)
-        for node in ranks
-    }
-    used = {node: [port.speed or 0 for port in own] for node, own in nccl.rdma_ports(cluster, cluster.selected).items()}
-    fewest = min(
-        ((rails[n] if sum(rails[n]) > sum(used[n]) else used[n])[:count] for n, count in ranks.items()),
-        key=lambda own: sum(own),
-    )
+    lines = []
+    for node, count in ranks.items():
+        due = {name: own.mbit for name, own in rail_rules.due(cluster, node).items() if own.sure}
+        rails = sorted(({port.name: port.speed or 0 for port in ports[node]} | due).values(), reverse=True)[:count]
+        most = sum(rails) if cluster.surveys[node].gpus.nvswitch else max(rails[0], _PCIE_MBIT)
+        lines.append((min(sum(rails), most), len(rails)))
+    mbit, count = min(lines)
     share = RDMA_THRESHOLD if cluster.shared.min_percent is None else cluster.shared.min_percent
-    return Line(sum(fewest), f"RDMA over {len(fewest)} rails", share) if len(fewest) > 1 and sum(fewest) else None
+    return Line(mbit, f"RDMA over {count} rails", share) if count > 1 and mbit else None
 
 
 def over_rdma(transport: str | None) -> bool:

@@ -46,8 +46,8 @@ def probe_all(peers: dict[str, dict[str, Any]], token: str, seconds: float) -> d
             for purpose, port in peer["ports"].items()
         }
         found: dict[str, dict[str, Any]] = {name: {"ports": {}} for name in peers}
-        for (name, purpose), probe in started.items():
-            result, offset = probe.result()
+        for (name, purpose), call in started.items():
+            result, offset = call.result()
             found[name]["ports"][purpose] = result
             if offset is not None:
                 found[name]["clock_offset"] = offset
