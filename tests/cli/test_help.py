@@ -2,6 +2,7 @@ import typer
 
 from allready import __version__
 from allready.cli import app
+from allready.cli.help import TASKS
 from allready.report import manual
 from tests.commands import ROOT
 from tests.driving import allready
@@ -28,3 +29,10 @@ def test_version_completion_and_plain_output_when_piped():
 
 def test_the_generated_pages_are_current():
     assert {name: (ROOT / name).read_text() for name in manual.pages()} == manual.pages(), "run: make docs"
+
+
+def test_every_command_is_listed_under_a_task_and_no_summary_is_cut_off():
+    assert sorted(name for names in TASKS.values() for name in names) == sorted(typer.main.get_command(app).commands)
+    for group in ("", "node", "user", "lab"):
+        listing = allready(*group.split(), "--help", env={"COLUMNS": "80"}).out.partition("\n")[2]
+        assert "..." not in listing

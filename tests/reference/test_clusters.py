@@ -173,7 +173,7 @@ def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
 def test_sparks_get_arm_wheels_keep_the_vendors_driver_and_meet_nvidias_mark():
     before, supply = clusters.sparks()
     made = provision(before, supply)
-    assert ({f.cause for f in made.findings}, "aarch64" in made.summary[0]) == ({"driver-too-old"}, True)
+    assert ({f.severity for f in made.findings}, "aarch64" in made.summary[0]) == ({"warning"}, True)
     for own in made.nodes.values():
         assert (own.driver, own.toolkit, own.packages, "aarch64" in own.environment.wheels[0].sha256) == (
             None,

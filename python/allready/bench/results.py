@@ -89,8 +89,8 @@ def judge(expected: Expected, reports: dict[str, Report], unreached: list[Findin
     # On a node with several GPUs, only some ranks touch the network.
     transport = ", ".join([name for name in transports if not name.startswith(("P2P", "SHM"))] or transports) or None
     summary = [
-        f"{expected.collective.capitalize()} with {where}: {expected.world_size} ranks on {', '.join(expected.ranks)}, over "
-        f"{transport or 'an unknown transport'}"
+        f"{expected.collective.capitalize()} with {where}: {expected.world_size} ranks on "
+        f"{', '.join(expected.ranks)}, over {transport or 'an unknown transport'}"
     ]
     direct = [node for node, own in results.items() if any(result.gpudirect for result in own)]
     data = {"backend": expected.backend, "world_size": expected.world_size, "results": [vars(row) for row in rows]}

@@ -7,8 +7,10 @@ import typer
 
 from allready import __version__
 from allready.cli import cluster, jobs, lab, machines, offline, people, session
+from allready.cli.help import ByTask
 
 app = typer.Typer(
+    cls=ByTask,
     help="Take a lab's GPU machines from SSH access to a verified multi-node all-reduce.",
     epilog="Example: allready provision -i hosts.yml && allready bench -i hosts.yml",
     no_args_is_help=True,

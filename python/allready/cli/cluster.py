@@ -32,7 +32,7 @@ def check(
     rpc: Annotated[bool, typer.Option("--rpc", help="Also make an RPC round trip between all pairs.")] = False,
     metrics: Metrics = None,
 ) -> Outcome:
-    """Name what would break a job. Needs no root, and changes nothing."""
+    """Name what would break a job, without root and without changes."""
     return target.play("check", {"network_only": network, "rpc": rpc, "metrics_file": metrics}).outcome
 
 

@@ -36,7 +36,10 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Overwrite FILE.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write an inventory and, in a terminal, make first contact with each machine."""
+    """Write the list of your machines, which the other commands read.
+
+    In a terminal, it then logs in to each for the first time.
+    """
     from allready.onboarding import copied_list, first_contact, host_lists, host_specs, inventory_files, inventory_text
 
     outcome, talking = Outcome(), sys.stdin.isatty() and sys.stderr.isatty()
@@ -84,7 +87,7 @@ def add(
     name: Annotated[str, typer.Argument(metavar="[USER@]NAME[:PORT]")],
     address: Annotated[str | None, option("ADDRESS", "Where SSH finds it, if not by its name.")] = None,
 ) -> Outcome:
-    """List a machine in the inventory, provision it, and tell its peers."""
+    """List a machine in the inventory, and provision it."""
     from allready.onboarding import inventory_files, inventory_text
 
     host = _one_machine(name, address)
@@ -103,7 +106,7 @@ def add(
 @app.command(epilog="Example: allready node remove gpu5")
 @on_cluster
 def remove(target: Target, name: str) -> Outcome:
-    """Take allready off a machine if it is alive, unlist it, and tell its peers."""
+    """Take a machine out of the cluster, and clean it."""
     from allready.onboarding import inventory_files, inventory_text
 
     by_hand = (
@@ -135,7 +138,7 @@ def remove(target: Target, name: str) -> Outcome:
 def drain(
     target: Target, name: str, reason: Annotated[str | None, option("TEXT", "What the members are told.")] = None
 ) -> Outcome:
-    """Keep everyone's new jobs off a machine. Running ones go on."""
+    """Keep new jobs off a machine, and let running ones finish."""
     return target.play("drain", {"drain_node": name, "drain_reason": reason}).outcome
 
 

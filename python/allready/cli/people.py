@@ -47,7 +47,7 @@ def add(
         bool, typer.Option("--docker", help="Put them in the docker group, which amounts to root.")
     ] = False,
 ) -> Outcome:
-    """Give someone the same account on every node, with the right to launch jobs."""
+    """Give someone the same account on every node."""
     from allready.config import members
     from allready.storage import user_text
 
@@ -78,7 +78,7 @@ def remove(
     name: str,
     key: Annotated[str | None, option("FILE|COMMENT", "Take only this key away, and keep the account.")] = None,
 ) -> Outcome:
-    """Lock a member's account and end their sessions. Their files stay."""
+    """Lock a member's account, and keep their files."""
     from allready.config.members import Member
 
     declared = _declared(target)

@@ -29,6 +29,7 @@ Metrics = Annotated[str | None, option("FILE", "Also write the result in Prometh
 class Target:
     where: Where
     as_json: bool = False
+    verbose: bool = False
 
     def play(self, playbook: str, variables: dict[str, Any] | None = None, dry: bool = False) -> "Run":
         """After Ctrl-C it stops any job that the playbook started, and ends the command."""
@@ -58,7 +59,9 @@ class Target:
         from allready.runner import playbook as runner
         from allready.runner.progress import Progress
 
-        progress = Progress(Console(file=sys.stderr, highlight=False), Console(stderr=self.as_json, highlight=False))
+        progress = Progress(
+            Console(file=sys.stderr, highlight=False), Console(stderr=self.as_json, highlight=False), self.verbose
+        )
         return runner.run(playbook, self.where, variables, progress, dry)
 
     def _learn_password(self, outcome: Outcome) -> bool:
@@ -84,11 +87,12 @@ def _from_options(
     ask_sudo: Annotated[bool, typer.Option("-K", "--ask-become-pass", help="Ask for the sudo password.")] = False,
     ask_vault: Annotated[bool, typer.Option("-J", "--ask-vault-pass", help="Ask for the Vault password.")] = False,
     vault_file: Annotated[str | None, option("FILE", "Read the Vault password.", "--vault-password-file")] = None,
+    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Show every task on every node.")] = False,
     as_json: Json = False,
 ) -> Target:
     sudo = getpass.getpass("sudo password: ") if ask_sudo else None
     vault = getpass.getpass("Vault password: ") if ask_vault else None
-    return Target(Where(inventory or [], extra_vars or [], limit, vault_file, sudo, vault), as_json)
+    return Target(Where(inventory or [], extra_vars or [], limit, vault_file, sudo, vault), as_json, verbose)
 
 
 def on_cluster(command: Callable[..., Outcome]) -> Callable[..., None]:

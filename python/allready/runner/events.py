@@ -59,7 +59,7 @@ class Events:
             self._said.clear()
         node, task = data.get("host", ""), data.get("task", "")
         if kind == "runner_on_start" and not _ONLY_STRUCTURE.fullmatch(data.get("task_action", "")):
-            self._progress.started(node, task)
+            self._progress.started(node, task, data.get("task_action", ""))
         elif kind in _ENDINGS:
             self._ended(_ENDINGS[kind], node, task, data)
         return False  # ansible-runner need not store the event
@@ -92,7 +92,9 @@ class Events:
         if word == "ok" and result.get("changed"):
             word = "to change" if self._dry else "changed"
             self.changes[node] = self.changes.get(node, 0) + 1
-        self._progress.finished(node, task, ("failed" if "failure" in result else word) if on_node else None)
+        self._progress.finished(
+            node, task, ("failed" if "failure" in result else word) if on_node else None, data.get("task_action", "")
+        )
         for item in result.get("results", [result]) if word == "to change" else []:
             self._progress.diff(item.get("diff", []))
         if word in ("failed", "unreachable") and not (data.get("ignore_errors") or result.get("reported")):

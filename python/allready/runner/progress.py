@@ -1,4 +1,4 @@
-"""Live progress, a node: a table in a terminal, plain lines anywhere else."""
+"""Live progress: a table of nodes in a terminal, and a line for each phase anywhere else."""
 
 import contextlib
 import difflib
@@ -18,11 +18,16 @@ from allready.report.text import amount, printable
 
 _MOST_ROWS = 12
 _PIPED_SECONDS = 15
+# By action. Any other task is a phase only where it changes something.
+_PHASES = {"survey": "Reading the nodes", "probe": "Trying the paths between them", "cables": "Seeing to the cables"}
 
 
 class Progress:
-    def __init__(self, console: Console, output: Console) -> None:
-        """`output` takes what the user asked to see: diffs and a job's lines."""
+    def __init__(self, console: Console, output: Console, verbose: bool = False) -> None:
+        """`output` takes what the user asked to see: diffs and a job's lines. `verbose` shows every node's tasks."""
+        self._verbose = verbose
+        self._phases: set[str] = set()
+        self._changed: dict[str, list[str]] = {}
         self._console, self._output = console, output
         self._busy: dict[str, str] = {}
         self._moved: dict[str, tuple[int, int]] = {}
@@ -41,17 +46,33 @@ class Progress:
             if self._console.is_terminal:
                 self._live = stack.enter_context(Live(console=self._console, get_renderable=self._table, **options))
             stack.callback(self._job.close)
+            stack.callback(self._tell_changes)
             yield
 
-    def started(self, node: str, task: str) -> None:
+    def started(self, node: str, task: str, action: str = "") -> None:
+        if task not in self._changed:
+            self._tell_changes()
         self._busy[node] = task
+        phase = _PHASES.get(action.removeprefix("allready.cluster."))
+        if phase and phase not in self._phases and not (self._live or self._verbose):
+            self._phases.add(phase)
+            self.note(f"{phase} ...")
 
-    def finished(self, node: str, task: str, word: str | None) -> None:
+    def finished(self, node: str, task: str, word: str | None, action: str = "") -> None:
         self._busy.pop(node, None)
         self._moved.pop(node, None)
-        if word and (word != "ok" or not self._live):
+        if word == "changed" and not self._verbose:
+            # A job tells of its start and its end in its own words.
+            if not action.endswith((".job", ".manage")):
+                self._changed.setdefault(task, []).append(node)
+        elif word and (word != "ok" or self._verbose):
             colour = {"ok": "green", "changed": "yellow", "to change": "yellow"}.get(word, "red")
             self._console.print(Text.assemble(f"{printable(node):<10} ", (f"{word:<12}", colour), task), soft_wrap=True)
+
+    def _tell_changes(self) -> None:
+        changed, self._changed = self._changed, {}
+        for task, nodes in changed.items():
+            self.note(f"{task}: changed on {', '.join(sorted(nodes)) if len(nodes) <= 8 else f'{len(nodes)} nodes'}")
 
     def moved(self, node: str, done: int, total: int) -> None:
         self._moved[node] = done, total
