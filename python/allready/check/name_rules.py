@@ -9,7 +9,6 @@ from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
-from allready.network.fabric import Link
 from allready.node.probe.observations import Observed
 
 # torchrun drops a node from a c10d rendezvous after three missed heartbeats of 5 s, judged by the clock.
@@ -19,7 +18,10 @@ _SKEW_SECONDS = 5
 def names(seen: Evidence) -> list[Finding]:
     cluster, links, observed = seen.cluster, seen.links, seen.observed
     fix = "allready provision" if cluster.shared.hosts else "Correct it in DNS, or in /etc/hosts there."
-    found = []
+    found, known = (
+        [],
+        {peer: (peers.names_of(cluster, peer), _addresses(cluster, peer)) for peer in cluster.reached if peer in links},
+    )
     for node, own in observed.items():
         hostname = cluster.surveys[node].hostname
         mine = own.names.get(hostname)
@@ -43,7 +45,7 @@ def names(seen: Evidence) -> list[Finding]:
                 f"{hostname} resolves to {mine[0]} there, so torchrun does not take {links[node].address} for itself."
             )
             found.append(Finding("rendezvous-not-hosted", "warning", [node], evidence, fix))
-        if wrong := _wrong_names(cluster, links, node, own):
+        if wrong := _wrong_names(seen, known, node):
             evidence = "; ".join(wrong[:4]) + (f"; and {len(wrong) - 4} more." if len(wrong) > 4 else ".")
             found.append(Finding("name-unresolved", "warning", [node], evidence, fix))
     return found + _families(cluster, observed, fix)
@@ -84,16 +86,17 @@ def ports(seen: Evidence) -> list[Finding]:
     return found
 
 
-def _wrong_names(cluster: Cluster, links: dict[str, Link], node: str, own: Observed) -> list[str]:
-    wrong = []
-    for peer in (peer for peer in cluster.reached if peer in links):
+def _wrong_names(seen: Evidence, known: dict[str, tuple[list[str], set[str]]], node: str) -> list[str]:
+    """`known` has each peer's names and addresses."""
+    cluster, links, own, wrong = seen.cluster, seen.links, seen.observed[node], []
+    for peer, (names, addresses) in known.items():
         survey = cluster.surveys[peer]
-        for name in (name for name in peers.names_of(cluster, peer) if name in own.names):
+        for name in (name for name in names if name in own.names):
             answers = own.names[name]
             # An inventory name may be only an SSH alias, unless we put it in the hosts file.
             expected = name != peer or name == survey.hostname or (cluster.shared.hosts and peer in cluster.state.peers)
             same_machine = survey.machine == cluster.surveys[node].machine
-            strays = [a for a in answers if not ip_address(a).is_link_local and a not in _addresses(cluster, peer)]
+            strays = [a for a in answers if a not in addresses and not ip_address(a).is_link_local]
             if strays := [a for a in strays if not (same_machine and ip_address(a).is_loopback)]:
                 wrong.append(f"{name} resolves to {strays[0]}, but {peer} is at {links[peer].address}")
             elif expected and not answers:

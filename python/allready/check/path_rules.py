@@ -8,6 +8,7 @@ from allready.network import fabric, ports
 from allready.node.probe.observations import Path, fold
 
 Edge = tuple[str, str]
+_MOST_DRAWN = 64
 _PORT_NAMES = {"rendezvous": "the rendezvous ports", "high": "the high ports that NCCL and Gloo pick"}
 
 
@@ -46,13 +47,16 @@ class PathRules:
         rows = [row(label, [mark((a, b)) for b in nodes]) for label, a in zip(labels, nodes, strict=True)]
         faults = any(path.blocked or path.stalled for path in self._paths.values())
         legend = ["X: blocked.  M: small packets pass, full-size ones do not."] if faults else []
+        if len(nodes) > _MOST_DRAWN:
+            return []
         return [row("from \\ to", heads), *rows, *legend] if self._paths else []
 
     def _misrouted(self) -> list[Finding]:
         found = []
         for node in self._order:
             survey, own = self._cluster.surveys[node], self._links[node].interface
-            for peer in (b for a, b in self._paths if a == node and self._cluster.surveys[b].machine != survey.machine):
+            tried = [peer for peer in self._order if (node, peer) in self._paths]
+            for peer in (peer for peer in tried if self._cluster.surveys[peer].machine != survey.machine):
                 address = self._links[peer].address
                 way = fabric.route_to(survey.routes, address)
                 if way != own:

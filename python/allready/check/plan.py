@@ -11,8 +11,20 @@ from allready.network.fabric import Link
 from allready.node.probe.observations import ProbePlan
 from allready.node.probe.surroundings import torch_seconds
 
+ALL_PAIRS_UP_TO = 64
+_STRIDES = 4
 
-def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "network", "full"]) -> dict[str, ProbePlan]:
+
+def partners(nodes: list[str], node: str) -> list[str]:
+    """Its two neighbours, and some ever further off, so that the paths cross between racks too."""
+    place, count = nodes.index(node), len(nodes)
+    strides = {round((count / 2 - 1) ** (step / (_STRIDES - 1))) for step in range(_STRIDES)}
+    return list(dict.fromkeys(nodes[(place + side * stride) % count] for stride in sorted(strides) for side in (1, -1)))
+
+
+def probes(
+    cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "network", "full"], all_pairs: bool = False
+) -> dict[str, ProbePlan]:
     """A fast probe looks only for what would hang a job."""
     nodes = [node for node in cluster.reached if node in links]
     names = [] if depth == "fast" else sorted({name for node in nodes for name in peers.names_of(cluster, node)})
@@ -29,8 +41,8 @@ def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "net
             ports=wanted,
             token=token,
             names=names,
-            # Long enough for one lost SYN to be sent again.
-            seconds=2.2 + len(nodes) / 10,
+            # Long enough for a lost ARP request to be sent again.
+            seconds=1.2 + len(nodes) / 50,
             lifetime=400 + 10 * len(nodes) + longest,
             torch_seconds=longest if runnable else 0,
             python=None if container else survey.environment.python,
@@ -43,5 +55,6 @@ def probes(cluster: Cluster, links: dict[str, Link], depth: Literal["fast", "net
             container=container,
             ssh_port=survey.ssh_port,
             rails=further[node],
+            peers=None if all_pairs or len(nodes) <= ALL_PAIRS_UP_TO else partners(nodes, node),
         )
     return found

@@ -48,6 +48,11 @@ def _unchecked(cluster: Cluster, observed: dict[str, Observed], network_only: bo
 
     found = on("anything on {}", [node for node in cluster.selected if node not in cluster.surveys])
     found += on("paths, names and limits of {}", [node for node in cluster.reached if node not in observed])
+    pairs, tried = len(observed) * (len(observed) - 1), sum(len(own.paths) for own in observed.values())
+    if tried < pairs:
+        found.append(
+            f"{pairs - tried} of the {pairs} paths. Each node was tried with several others; --all-pairs tries all"
+        )
     if len(observed) == 1:
         found.append("paths and clocks, since there is no second node")
     if cluster.shared.runtime != "native":

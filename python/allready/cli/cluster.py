@@ -30,10 +30,13 @@ def check(
     target: Target,
     network: Annotated[bool, typer.Option("--network", help="Leave out torch and GPUs.")] = False,
     rpc: Annotated[bool, typer.Option("--rpc", help="Also make an RPC round trip between all pairs.")] = False,
+    all_pairs: Annotated[bool, typer.Option("--all-pairs", help="Try every pair, even past 64 nodes.")] = False,
     metrics: Metrics = None,
 ) -> Outcome:
     """Name what would break a job, without root and without changes."""
-    return target.play("check", {"network_only": network, "rpc": rpc, "metrics_file": metrics}).outcome
+    return target.play(
+        "check", {"network_only": network, "rpc": rpc, "all_pairs": all_pairs, "metrics_file": metrics}
+    ).outcome
 
 
 @app.command(epilog="Example: allready status")

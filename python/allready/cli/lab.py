@@ -64,7 +64,7 @@ def ssh(node: str, command: Annotated[list[str] | None, typer.Argument()] = None
 
 @app.command(epilog="Example: allready lab serve firewalld")
 def serve(packages: list[str], name: Name = "default", as_json: Json = False) -> None:
-    """Make Debian packages installable on the nodes, which have no route out."""
+    """Make Debian packages installable on the offline nodes."""
     from allready.lab import control
 
     control.ask(Lab(name), "packages", *packages)

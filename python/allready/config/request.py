@@ -65,6 +65,7 @@ class Request:
     share_gpus: bool = variable(False, values.flag, "run even on GPUs that someone else is using")
     no_check: bool = variable(False, values.flag, "skip the probes before a job")
     network_only: bool = variable(False, values.flag, "check, provision: leave out torch and GPUs")
+    all_pairs: bool = variable(False, values.flag, "check: try every pair, even among more than 64 nodes")
     rpc: bool = variable(False, values.flag, "check: also make an RPC round trip between all pairs")
     collective: str = variable("all-reduce", values.choice(*COLLECTIVES), "benchmark: what to measure")
     min_bytes: int | None = variable(None, values.size, "benchmark: the smallest message")

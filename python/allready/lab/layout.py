@@ -8,7 +8,7 @@ from allready.model.errors import InputError
 
 CACHE = Path("/var/cache/allready-lab")
 LABS = Path("/var/lib/allready-lab")
-MAX_NODES = 64
+MAX_NODES = 128
 USER = "admin"
 SWITCH_ADDRESS = "10.77.0.1"
 DOMAIN = "lab.test"

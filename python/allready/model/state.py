@@ -152,8 +152,11 @@ def memories(texts: Mapping[str, str]) -> list[Memory]:
 
 def read(texts: Mapping[str, str]) -> dict[str, State]:
     """Each node's copy. One that is damaged or edited by hand does not count."""
-    states = {}
+    states, by_text = dict[str, State](), dict[str, State]()
     for node, text in texts.items():
+        if text in by_text:
+            states[node] = by_text[text]
+            continue
         try:
             body = dict(json.loads(text))
             if body.pop("checksum", None) != _checksum(body):
@@ -161,7 +164,7 @@ def read(texts: Mapping[str, str]) -> dict[str, State]:
             if body["format"] > FORMAT:
                 evidence = f"Its cluster.json has format {body['format']}, from a newer allready."
                 raise Refusal(Finding("version-skew", "error", [node], evidence, "Update allready on this controller."))
-            states[node] = typed(body, State)
+            states[node] = by_text[text] = typed(body, State)
         except (ValueError, TypeError, KeyError, msgspec.ValidationError):
             continue
     return states

@@ -1,5 +1,6 @@
 """Choosing the network that carries cluster traffic, and each node's place on it."""
 
+import functools
 import ipaddress
 import re
 from collections import Counter
@@ -40,6 +41,8 @@ class _Option:
 
 
 Choice = dict[str, _Option]
+# These are asked for each pair of nodes.
+_address, _network = functools.cache(ipaddress.ip_address), functools.cache(ipaddress.ip_network)
 
 
 def choose(cluster: Cluster) -> tuple[dict[str, Link], list[Finding]]:
@@ -60,8 +63,8 @@ def choose(cluster: Cluster) -> tuple[dict[str, Link], list[Finding]]:
 
 def route_to(routes: list[Route], address: str) -> str | None:
     """The interface by which the main routing table reaches `address`."""
-    target = ipaddress.ip_address(address)
-    matching = [(ipaddress.ip_network(route.destination), route) for route in routes]
+    target = _address(address)
+    matching = [(_network(route.destination), route) for route in routes]
     ranked = [(net.prefixlen, -route.metric, route.interface) for net, route in matching if target in net]
     return max(ranked)[2] if ranked else None
 

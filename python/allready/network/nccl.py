@@ -1,5 +1,6 @@
 """What NCCL, Gloo and TensorPipe are told about the network."""
 
+from collections import Counter
 from ipaddress import ip_interface
 
 from allready.model.cluster import Cluster
@@ -33,7 +34,7 @@ def alike(cluster: Cluster, node: str, nodes: list[str]) -> list[str]:
         return {port.name for port in cluster.surveys[of].rdma} | cluster.remembered(of).port_speeds.keys()
 
     own = names(node)
-    return [other for other in nodes if names(other) == own]
+    return [other for other in nodes if names(other) == own] if own else [node]
 
 
 def rdma_ports(cluster: Cluster, nodes: list[str]) -> dict[str, list[Port]]:
@@ -86,6 +87,7 @@ def is_ring(cluster: Cluster, ports: dict[str, list[Port]]) -> bool:
 
 def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dict[str, dict[str, str]]:
     rdma, found = rdma_ports(cluster, nodes), {}
+    machines = Counter(cluster.surveys[node].machine for node in nodes)
     nics, ring = rails.for_tensors(cluster, {node: links[node] for node in nodes}), is_ring(cluster, rdma)
     for node in nodes:
         link, survey = links[node], cluster.surveys[node]
@@ -100,7 +102,7 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
             "TP_SOCKET_IFNAME": link.interface,
         }
         # NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
-        if any(other != node and cluster.surveys[other].machine == survey.machine for other in nodes):
+        if machines[survey.machine] > 1:
             env["NCCL_HOSTID"] = node
         if rdma:
             env["NCCL_IB_HCA"] = "=" + ",".join(f"{port.device}:{port.number}" for port in rdma[node])

@@ -5,12 +5,18 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import io
 import json
+import marshal
 import os
+import zipfile
 from dataclasses import dataclass
+from importlib import util
 
 from . import environment, protocol
 from .system import NodeError, read, run, which, write
+
+PROGRAM, COMPILED = f"{environment.ROOT}/node.pyz", f"{environment.ROOT}/node-compiled.pyz"
 
 
 @dataclass
@@ -37,7 +43,24 @@ def install(contents: dict[str, str], dry: bool) -> list[dict[str, str]]:
         diffs.append(protocol.diff(path, shown(path, before), shown(path, after)))
         if not dry:
             _write(path, data)
+    if PROGRAM in contents and not dry:
+        _write(COMPILED, _compiled(base64.b64decode(contents[PROGRAM])))
     return diffs
+
+
+def _compiled(archive: bytes) -> bytes:
+    """With bytecode beside each source, which another version of Python passes over. It ends in the archive's hash."""
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as sources, zipfile.ZipFile(result, "w") as both:
+        both.comment = hashlib.sha256(archive).hexdigest().encode()
+        for name in sources.namelist():
+            both.writestr(zipfile.ZipInfo(name), source := sources.read(name))
+            code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+            # Flag 1: it is not to be compared with its source.
+            both.writestr(
+                zipfile.ZipInfo(f"{name}c"), util.MAGIC_NUMBER + b"\1\0\0\0" + util.source_hash(source) + code
+            )
+    return result.getvalue()
 
 
 def shown(path: str, text: str) -> list[str]:

@@ -26,6 +26,7 @@ FILES = (
     f"/etc/systemd/system/{BOOT_UNIT}",
     *(f"/etc/systemd/system/{unit}.wants/{BOOT_UNIT}" for unit in _WANTED_BY),
     "/opt/allready/node.pyz",
+    "/opt/allready/node-compiled.pyz",
     "/opt/allready/env.new",
 )
 DIRECTORIES = ("/opt/allready/envs", "/opt/allready/wheels", "/opt/allready/images")

@@ -3,45 +3,50 @@
 import base64
 import contextlib
 import gc
+import hashlib
 import inspect
 import json
 import shlex
 import signal
-import time
+import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
-from ansible.utils.display import Display
 
 from allready.model.codec import plain, typed
-from allready.node.jobs import control
-from allready.node.jobs.records import Excerpt, News
+from allready.node import files
 from allready.node.protocol import ANSWER_MARK, Failure
 from allready.node.system import NOT_FOUND, FailureKind, NodeError
-from allready.plugins.step import Step, say
-from allready.report.job_output import JobOutput
-from allready.runner import channel
+from allready.plugins.step import Step
 from allready.transfer import archive
 
 P = ParamSpec("P")
 T = TypeVar("T")
 HOURS = 12 * 3600
 # The archive travels with each call and stays in memory: no cache on the node can be stale, full or tampered with.
-_BOOTSTRAP = (
-    "import base64,json,os,sys,tempfile;c=json.loads(sys.stdin.buffer.readline());"
+# Where provisioning has left root's compiled copy of the very same archive, that saves most of a call's time.
+_BOOTSTRAP = f"""
+import binascii, json, os, sys
+call = json.loads(sys.stdin.buffer.readline())
+try:
+    code = open({files.COMPILED!r}, 'rb')
+    code.seek(-64, 2)
+    assert code.read().decode() == call['digest']
+except Exception:
     # conda-forge's Python lacks memfd_create.
-    "t=open(os.memfd_create('allready'),'wb') if hasattr(os,'memfd_create') else tempfile.TemporaryFile();"
-    "t.write(base64.b64decode(c['archive']));t.flush();f=t.fileno();"
-    "sys.path.insert(0,'/proc/self/fd/%d'%f);"
-    "from allready_node.entry import answer;answer(c['function'],c['arguments'])"
-)
+    code = open(os.memfd_create('allready'), 'wb') if hasattr(os, 'memfd_create') else __import__('tempfile').TemporaryFile()
+    code.write(binascii.a2b_base64(call['archive']))
+    code.flush()
+sys.path.insert(0, '/proc/self/fd/%d' % code.fileno())
+from allready_node.entry import answer
+answer(call['function'], call['arguments'])
+"""
+# On one line, which any login shell passes on.
+_COMMAND = "import sys; exec(__import__('json').loads(sys.stdin.buffer.readline()))"
 # Made here, in Ansible's main process, and not again in each worker that it forks.
-_ARCHIVE = base64.b64encode(archive.build()).decode()
+_ARCHIVE, _DIGEST = base64.b64encode(archive.build()).decode(), hashlib.sha256(archive.build()).hexdigest()
 gc.freeze()  # a worker's collector would otherwise touch, and so copy, all that the main process holds
-# Each poll starts a Python on the node, which a benchmark would feel.
-_POLL_SECONDS, _QUIET_POLL_SECONDS = 3, 12
 
 
 class NodeStep(Step):
@@ -65,59 +70,26 @@ class NodeStep(Step):
         with _connected(HOURS):
             self._connection.fetch_file(path, to)
 
-    def follow_job(
-        self, job: str, lines: Excerpt | None, wait: bool, patience: float, known: bool = True, rejoin: float = 0
-    ) -> News:
-        """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more.
-
-        A node that stops answering is tried again for `patience` seconds, once it is `known` to have answered; and for
-        as long again as the job waits for it to `rejoin`.
-        """
-        offsets: dict[str, int] | None = {} if lines else None
-        seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
-        heard, away, output = time.monotonic(), False, JobOutput(Display().display)
-        while True:
-            try:
-                news = self.call(seconds + 30 if wait else 75, control.poll, job, self.node, offsets, seconds, lines)
-            except NodeError as error:
-                if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > patience + rejoin:
-                    raise
-                if not away:
-                    say(f"{self.node} does not answer this machine. Trying again for up to {patience + rejoin:g} s.")
-                away = True
-                time.sleep(1)
-                continue
-            if away:
-                say(f"{self.node} answers this machine again.")
-            heard, offsets, away, known = time.monotonic(), news.offsets, False, True
-            for name, text in news.lines.items():
-                source = f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}"
-                if not channel.send("log", [source, text]):
-                    output.add(source, text)
-            rejoin = news.rejoin_seconds
-            if news.report is not None or not (wait or news.lines):
-                output.close()
-                return news
-
-    def stop_job(self, job: str, grace: int | None) -> News:
-        news = first = self.call(60, control.stop, job, self.node, grace, 3)
-        began = time.monotonic()
-        while news.grace is not None:
-            left = news.grace - (time.monotonic() - began)
-            if left < -60:
-                raise NodeError("The job's processes were killed, and have not gone. A disk or GPU may hang there.")
-            if left > 0:
-                say(f"{self.node}: its ranks have had SIGTERM, and get up to {left:.0f} s more to end.")
-            news = self.call(60, control.stop, job, self.node, None, 15)
-        return replace(news, was_running=first.was_running)
+    def open_stream(self, command: str) -> "subprocess.Popen[bytes] | None":
+        """Ansible's own way keeps all output in memory. None where the connection is not a plain ssh with a key."""
+        connection = self._connection
+        if (
+            connection.transport != "ssh"
+            or connection.get_option("password")
+            or connection.get_option("pkcs11_provider")
+        ):
+            return None
+        host, ssh = connection.get_option("host") or self.node, connection.get_option("ssh_executable")
+        words = connection._build_command(ssh, "ssh", host, shlex.join(["/bin/sh", "-c", command]))
+        return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def _direct(self, request: dict[str, Any], data: bytes = b"") -> Any:
         named = str(self._templar.template(self.variables.get("ansible_python_interpreter", "")))
         found = self.variables.get("ansible_facts", {}).get("discovered_interpreter_python", "python3")
         command = shlex.join(
-            [named if named.startswith("/") and " " not in named else found, "-I", "-S", "-c", _BOOTSTRAP]
+            [named if named.startswith("/") and " " not in named else found, "-I", "-S", "-c", _COMMAND]
         )
-        payload = json.dumps({**request, "archive": _ARCHIVE})
+        payload = f"{json.dumps(_BOOTSTRAP)}\n{json.dumps({**request, 'archive': _ARCHIVE, 'digest': _DIGEST})}"
         done = self._low_level_execute_command(command, in_data=payload.encode() + b"\n" + data)
         if ANSWER_MARK in done["stdout"]:
             return json.loads(done["stdout"].rpartition(f"\n{ANSWER_MARK}")[2].partition("\n")[0])

@@ -25,6 +25,11 @@ class JobOutput:
         self._tracebacks: dict[str, str] = {}
 
     def add(self, source: str, text: str) -> None:
+        settled = source not in self._bars and source not in self._nested and text.endswith("\n")
+        if settled and not any(mark in text for mark in ("\r", _HARMLESS, _TRACEBACK)):  # most output, and quickly
+            self._lines(source, [text[:-1].replace("\n", f"\n[{source}] ")])
+            self._show_bar()
+            return
         *whole, rest = text.split("\n")
         if "\r" in text or source in self._bars or source in self._nested:
             whole = [line for line in (self._settled(source, line) for line in whole) if line is not None]

@@ -12,6 +12,7 @@ _SOURCES = "driver_source nvidia_mirror proxy"
 _JOBS = "nodes node_names env runtime image network interface rdma ignore_ports device ignore_gpus timeout"
 _NOT_FOR_LAUNCH = (
     "network_only",
+    "all_pairs",
     "rpc",
     "job",
     "follow",
@@ -32,7 +33,7 @@ _ROLES = {
     ),
     "check": (
         "Name what would break a job, and change nothing",
-        f"network_only rpc metrics_file hosts {_JOBS}",
+        f"network_only all_pairs rpc metrics_file hosts {_JOBS}",
         "rpc: true",
     ),
     "launch": (

@@ -7,11 +7,16 @@ from allready.model.findings import Finding, Outcome
 from allready.model.wording import columns
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# C2 and ED lead the further control characters and the surrogates.
+_HARMLESS_BYTES = bytes({*b"\t\n", *range(0x20, 0x100)} - {0x7F, 0xC2, 0xED})
 _COLOURS = {"error": "1;31", "warning": "1;33"}
 
 
 def printable(text: str) -> str:
     """Text from a node must not steer the terminal."""
+    # The pattern is slow, and a job's output may be gigabytes.
+    if len(text) > 4096 and not text.encode(errors="surrogatepass").translate(None, _HARMLESS_BYTES):
+        return text
     return _ESCAPES.sub("", text)
 
 

@@ -13,17 +13,19 @@ from pathlib import Path
 from typing import Any
 
 VARIABLE = "ALLREADY_CHANNEL"
+# Around each message, so that one which was cut short does not spoil the next.
+_END = b"\0"
 
 
-def send(kind: str, value: object) -> bool:
-    """False where no CLI listens, as under a plain ansible-playbook."""
+def send(kind: str, value: object, text: bytes = b"") -> bool:
+    """`text` travels as it is, since a job's lines are many. False where no CLI listens, as under a plain ansible-playbook."""
     try:
         descriptor = os.open(os.environ[VARIABLE], os.O_WRONLY | os.O_NONBLOCK)
         os.set_blocking(descriptor, True)
         # macOS cannot lock the pipe itself.
-        with open(f"{os.environ[VARIABLE]}.lock", "w") as turn, open(descriptor, "w") as pipe:
+        with open(f"{os.environ[VARIABLE]}.lock", "w") as turn, open(descriptor, "wb") as pipe:
             fcntl.flock(turn, fcntl.LOCK_EX)
-            pipe.write(f"\n{json.dumps([kind, value])}\n")
+            pipe.write(b"%b%b\n%b%b" % (_END, json.dumps([kind, value]).encode(), text.replace(_END, b""), _END))
     except (KeyError, OSError):
         return False
     return True
@@ -36,12 +38,21 @@ def listening(path: Path, receive: Callable[[str, Any], None]) -> Iterator[None]
     os.set_blocking(source, True)
     # While we hold a writing end, the reader does not take a pause between senders for the end.
     keeper = os.open(path, os.O_WRONLY)
+    with contextlib.suppress(AttributeError, OSError):  # only Linux has it
+        fcntl.fcntl(keeper, fcntl.F_SETPIPE_SZ, 1 << 20)
 
     def read() -> None:
-        with open(source) as pipe:
-            for line in pipe:
-                with contextlib.suppress(ValueError, BrokenPipeError):  # a sender that was interrupted
-                    receive(*json.loads(line))
+        with open(source, "rb", buffering=0) as pipe:
+            pieces: list[bytes] = []
+            while data := pipe.read(1 << 20):
+                *ends, rest = data.split(_END) if _END in data else [data]
+                for end in ends:
+                    head, _, text = b"".join([*pieces, end]).partition(b"\n")
+                    pieces = []
+                    with contextlib.suppress(ValueError, BrokenPipeError):  # a sender that was interrupted
+                        kind, value = json.loads(head)
+                        receive(kind, [value, text.decode(errors="replace")] if text else value)
+                pieces.append(rest)
 
     reader = threading.Thread(target=read, daemon=True)
     reader.start()

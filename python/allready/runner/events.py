@@ -40,7 +40,7 @@ class Events:
         elif kind == "job":
             self.job = value
         elif kind == "log":
-            self._progress.log(*value)
+            self._progress.log(*(value if isinstance(value, list) else (value, "")))
         elif kind == "bytes":
             self._progress.moved(*value)
         else:

@@ -170,6 +170,8 @@ class Excerpt:
 
     ranks: list[int] = field(default_factory=list)
     tail: int | None = None
+    streams: bool = False
+    """The controller can read a long stretch of a log by itself."""
 
 
 @dataclass
@@ -203,6 +205,8 @@ class News:
     """The job's own name for this node."""
     rejoin_seconds: float = 0
     foreign: Foreign | None = None
+    backlog: dict[str, int] = field(default_factory=dict)
+    """By path: how many bytes past its offset the controller is to read by itself."""
 
 
 def jobs_root() -> str:

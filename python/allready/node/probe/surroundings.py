@@ -28,11 +28,24 @@ def resolve(names: list[str]) -> dict[str, list[str]]:
         with contextlib.suppress(OSError, UnicodeError):
             found[name] = [str(row[4][0]) for row in socket.getaddrinfo(name, None, proto=socket.IPPROTO_TCP)]
 
-    lookups = [threading.Thread(target=ask, args=(name,), daemon=True) for name in names]
+    def ask_all() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                ask(left.pop())
+
+    # One thread gets through a hosts file at once. Only names that go to a slow server need one each.
+    left = list(names)
+    first = threading.Thread(target=ask_all, daemon=True)
+    first.start()
+    while (count := len(left)) and first.is_alive():
+        first.join(0.2)
+        if count - len(left) < 5:
+            break
+    lookups = [threading.Thread(target=ask_all, daemon=True) for _ in range(len(left))]
     deadline = time.monotonic() + _LOOKUP_SECONDS
     for lookup in lookups:
         lookup.start()
-    for lookup in lookups:
+    for lookup in (first, *lookups):
         lookup.join(max(0, deadline - time.monotonic()))
     return dict(found)
 

@@ -18,6 +18,7 @@ class ActionModule(NodeStep):
             path: base64.b64encode(data).decode()
             for path, data in wanted.items()
             if surveyed.get(path) != File(hashlib.sha256(data).hexdigest())
+            or (path == program and files.COMPILED not in surveyed)
         }
         diffs = self.call(120, files.install, outdated, self._task.check_mode) if outdated else []
         self.result.update(changed=bool(diffs), diff=diffs)

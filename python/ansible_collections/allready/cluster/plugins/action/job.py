@@ -19,7 +19,8 @@ from allready.node.jobs.records import Excerpt, Job, Report
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.plugins import loading
-from allready.plugins.remote import HOURS, NodeStep
+from allready.plugins.following import JobStep
+from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, cluster_of, say
 from allready.report import text
 from allready.runner import channel
@@ -36,7 +37,7 @@ class JobPlan:
     warnings: list[Finding]
 
 
-class ActionModule(NodeStep):
+class ActionModule(JobStep):
     tolerant = True
 
     def installed(self, scope: Scope, surveys: PerNode[Survey]) -> Installed:

@@ -17,7 +17,8 @@ from allready.node.jobs.records import Excerpt, JobPart, News
 from allready.node.system import NodeError
 from allready.node.watch import inspection
 from allready.node.watch.inspection import Inspection
-from allready.plugins.remote import HOURS, NodeStep
+from allready.plugins.following import JobStep
+from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, say
 from allready.report import ranks
 from allready.transfer.fetch import Fetch, logs_directory
@@ -25,7 +26,7 @@ from allready.transfer.fetch import Fetch, logs_directory
 Verb = Literal["logs", "stop", "fetch"]
 
 
-class ActionModule(NodeStep):
+class ActionModule(JobStep):
     tolerant = True
 
     def parts(self, keep_days: int | None = None) -> list[JobPart]:

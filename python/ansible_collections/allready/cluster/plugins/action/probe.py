@@ -38,7 +38,12 @@ class ActionModule(NodeStep):
             links, findings = fabric.choose(cluster)
         except Refusal as refusal:
             links, findings = {}, refusal.findings
-        return Probes(links, findings, plan.probes(cluster, links, "network" if scope.request.network_only else "full"))
+        request = scope.request
+        return Probes(
+            links,
+            findings,
+            plan.probes(cluster, links, "network" if request.network_only else "full", request.all_pairs),
+        )
 
     def listen(self, probe: ProbePlan) -> Listener:
         # A user's first container may have to load the image, and copy it.
@@ -49,7 +54,8 @@ class ActionModule(NodeStep):
 
     def observe(self, probe: ProbePlan, listeners: dict[str, Listener]) -> Observed:
         own = listeners.pop(self.node)
-        seconds = 20 + probe.seconds * (1 + len(listeners) // 64) + probe.torch_seconds
+        listeners = {node: peer for node, peer in listeners.items() if probe.peers is None or node in probe.peers}
+        seconds = 40 + probe.seconds * (1 + len(listeners) // 64) + probe.torch_seconds
         return self.call(seconds + 10, control.observe, own.directory, listeners, seconds)
 
     def close(self, listener: Listener) -> None:

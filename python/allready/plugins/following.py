@@ -1,0 +1,96 @@
+"""Following a job on one node, and waiting for it to stop."""
+
+import os
+import shlex
+import time
+from dataclasses import replace
+
+from ansible.utils.display import Display
+
+from allready.node.jobs import control
+from allready.node.jobs.records import Excerpt, News
+from allready.node.system import NodeError
+from allready.plugins.remote import NodeStep
+from allready.plugins.step import say
+from allready.report.job_output import JobOutput
+from allready.runner import channel
+
+# Each poll starts a Python on the node, which a benchmark would feel.
+_POLL_SECONDS, _QUIET_POLL_SECONDS = 3, 12
+_PIECE_BYTES = 1 << 20
+_MARK = b"allready-log-begins\n"
+
+
+class JobStep(NodeStep):
+    def follow_job(
+        self, job: str, lines: Excerpt | None, wait: bool, patience: float, known: bool = True, rejoin: float = 0
+    ) -> News:
+        """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more.
+
+        A node that stops answering is tried again for `patience` seconds, once it is `known` to have answered; and for
+        as long again as the job waits for it to `rejoin`.
+        """
+        offsets: dict[str, int] | None = {} if lines else None
+        lines = lines and replace(lines, streams=True)
+        seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
+        heard, away, output = time.monotonic(), False, JobOutput(Display().display)
+        while True:
+            try:
+                news = self.call(seconds + 30 if wait else 75, control.poll, job, self.node, offsets, seconds, lines)
+            except NodeError as error:
+                if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > patience + rejoin:
+                    raise
+                if not away:
+                    say(f"{self.node} does not answer this machine. Trying again for up to {patience + rejoin:g} s.")
+                away = True
+                time.sleep(1)
+                continue
+            if away:
+                say(f"{self.node} answers this machine again.")
+            heard, offsets, away, known = time.monotonic(), news.offsets, False, True
+            for name, text in news.lines.items():
+                self._show(name, text.encode(), output)
+            if lines and offsets is not None and news.backlog:
+                for path, count in news.backlog.items():
+                    start = offsets.get(os.path.basename(path), 0)
+                    offsets[os.path.basename(path)] = start + (shown := self._stream(path, start, count, output))
+                    lines = replace(lines, streams=lines.streams and shown > 0)
+                heard = time.monotonic()
+                continue
+            rejoin = news.rejoin_seconds
+            if news.report is not None or not (wait or news.lines):
+                output.close()
+                return news
+
+    def stop_job(self, job: str, grace: int | None) -> News:
+        news = first = self.call(60, control.stop, job, self.node, grace, 3)
+        began = time.monotonic()
+        while news.grace is not None:
+            left = news.grace - (time.monotonic() - began)
+            if left < -60:
+                raise NodeError("The job's processes were killed, and have not gone. A disk or GPU may hang there.")
+            if left > 0:
+                say(f"{self.node}: its ranks have had SIGTERM, and get up to {left:.0f} s more to end.")
+            news = self.call(60, control.stop, job, self.node, None, 15)
+        return replace(news, was_running=first.was_running)
+
+    def _show(self, name: str, text: bytes, output: JobOutput) -> None:
+        source = f"{self.node}:{name.removesuffix('.log').removeprefix('rank-')}"
+        if not channel.send("log", source, text):
+            output.add(source, text.decode(errors="replace"))
+
+    def _stream(self, path: str, offset: int, count: int, output: JobOutput) -> int:
+        """Shows whole lines from a long stretch of a log. Returns how many bytes they had."""
+        command = f"echo {_MARK.decode().strip()}; tail -c +{offset + 1} {shlex.quote(path)} | head -c {count}"
+        if not ((process := self.open_stream(command)) and process.stdout):
+            return 0
+        shown, rest = 0, b""
+        with process:
+            # A login script may print first.
+            while (line := process.stdout.readline()) and not line.endswith(_MARK):
+                pass
+            while piece := process.stdout.read(_PIECE_BYTES):
+                end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r") + 1 or len(piece)
+                self._show(os.path.basename(path), rest + piece[:end], output)
+                shown, rest = shown + len(rest) + end, piece[end:]
+        return shown
