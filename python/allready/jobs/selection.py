@@ -78,8 +78,9 @@ def _drained(cluster: Cluster, node: str, fix: str) -> Finding:
 def _is_free(cluster: Cluster, request: Request, node: str) -> bool:
     cards, notices = cluster.cards(node), cluster.surveys[node].notices
     needed = min(request.nproc_per_node[0], len(cards)) if request.nproc_per_node else len(cards)
-    promised = sum(notice.count for notice in notices if notice.state != "running" and not notice.let_go)
-    return len(cluster.idle_cards(node)) - promised >= needed if cards else not notices
+    idle = {card.uuid for card in cluster.idle_cards(node)}
+    promised = sum(own.count for own in notices if own.state != "running" and idle & set(own.wanted) - set(own.let_go))
+    return len(idle) - promised >= needed if cards else not notices
 
 
 def _least_busy(cluster: Cluster, request: Request, usable: list[str]) -> list[str]:

@@ -34,8 +34,9 @@ try:
     code.seek(-64, 2)
     assert code.read().decode() == call['digest']
 except Exception:
+    import tempfile
     # conda-forge's Python lacks memfd_create.
-    code = open(os.memfd_create('allready'), 'wb') if hasattr(os, 'memfd_create') else __import__('tempfile').TemporaryFile()
+    code = open(os.memfd_create('allready'), 'wb') if hasattr(os, 'memfd_create') else tempfile.TemporaryFile()
     code.write(binascii.a2b_base64(call['archive']))
     code.flush()
 sys.path.insert(0, '/proc/self/fd/%d' % code.fileno())

@@ -18,7 +18,7 @@ _END = b"\0"
 
 
 def send(kind: str, value: object, text: bytes = b"") -> bool:
-    """`text` travels as it is, since a job's lines are many. False where no CLI listens, as under a plain ansible-playbook."""
+    """False where no CLI listens, as under a plain ansible-playbook. `text` is not encoded, which would take long."""
     try:
         descriptor = os.open(os.environ[VARIABLE], os.O_WRONLY | os.O_NONBLOCK)
         os.set_blocking(descriptor, True)

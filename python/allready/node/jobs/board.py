@@ -43,7 +43,7 @@ class Notice:
     count: int = 0
     """It needs this many of `wanted`."""
     let_go: list[str] = field(default_factory=list)
-    """Free, but left to younger jobs, since this one still cannot start."""
+    """Those on which it does not insist, since it has not been able to start with them."""
     held: list[str] = field(default_factory=list)
     directory: str = ""
     user: str = ""

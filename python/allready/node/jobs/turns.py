@@ -87,6 +87,7 @@ class Turn:
         self._in_use: dict[str, str] = {}
         self._looked = self._asked_smi = self._spoke = self._touched = -_TOUCH_SECONDS - 1.0
         self._grew, self._free = time.monotonic(), list[str]()
+        self._posted = time.monotonic()
         self._said: object = None
         self.spare: list[str] = []
 
@@ -153,14 +154,15 @@ class Turn:
                 self.spare = found.own[count:]
                 self._update(state="starting", held=chosen[:count])
             else:
-                self._update(state="waiting", held=[], let_go=self._let_go(found.free))
+                self._update(state="waiting", held=[], let_go=[*self._let_go(found.free), *in_use])
         obstacles = [*map(str, found.blockers), *in_use.values(), *["the end of its maintenance"] * closed]
         enough = clear or (len(found.free) >= count and not closed)
         self._answer = _Answer(self._call.round, taking and clear, enough, clear, [] if clear else obstacles)
         running = [notice for notice in found.blockers if notice.state == "running"]
         held = {gpu for notice in running for gpu in (*notice.held, WHOLE_NODE)}
-        if not (clear or self._claim.wait) and len(set(self._notice.wanted) - held) < count:
-            return Ending("failed", [self._job.node], ", ".join(map(str, running)), busy=True)
+        overdue = time.monotonic() - self._posted > 3 * HOLD_SECONDS
+        if not (clear or self._claim.wait) and (overdue or len(set(self._notice.wanted) - held) < count):
+            return Ending("failed", [self._job.node], ", ".join(map(str, running or found.blockers)), busy=True)
         return None
 
     def _decide(self, answers: dict[str, _Answer]) -> None:

@@ -116,7 +116,7 @@ class ActionModule(JobStep):
             self.stop_job(job.id, None)
             return None
         if detach:
-            seconds = job.join_seconds + turns.HOLD_SECONDS
+            seconds = job.join_seconds + 3 * turns.HOLD_SECONDS
             return self.call(seconds + 60, control.await_turn, job.id, self.node, seconds)
         lines = Excerpt() if job.kind == "script" or job.name == burn_in.NAME else None
         return self.follow_job(job.id, lines, True, job.patience_seconds, rejoin=job.rejoin_seconds).report
