@@ -65,6 +65,7 @@ def test_the_welcome_note_works_as_typed(site):
 def test_a_member_gets_no_secret_and_nobody_elses_key(site):
     assert site.try_on("n1", "grep -r hunter2 /etc/allready /etc/ssh").status == 1
     assert site.typed("kim", "ssh -oBatchMode=yes -i /etc/allready/keys/lee lee@n2 true").status == 255
+    assert "members' copy" in site.typed("kim", "allready provision").err
     stolen = site.inventory.with_name("stolen")
     stolen.write_text(site.on("n1", "cat /etc/allready/keys/kim"))
     stolen.chmod(0o600)

@@ -88,6 +88,7 @@ def add(
     address: Annotated[str | None, option("ADDRESS", "Where SSH finds it, if not by its name.")] = None,
 ) -> Outcome:
     """List a machine in the inventory, and provision it."""
+    from allready.config import settings
     from allready.onboarding import inventory_files, inventory_text
 
     host = _one_machine(name, address)
@@ -95,6 +96,8 @@ def add(
     by_hand = f"Add `{host.name}{details}` to the group `cluster` yourself, then run: allready provision"
     files = inventory_files.host_files(target.where.sources())
     edit = inventory_files.prepare(files, lambda text: inventory_text.with_host(text, host), by_hand)
+    if f"{settings.PREFIX}copied_from" in edit.text:
+        raise InputError(*settings.ONLY_A_COPY)
     edit.save()
     outcome = cluster.provisioned(target)
     outcome.summary.append(f"{host.name} is listed in {edit.path}.")

@@ -10,6 +10,10 @@ from allready.config.request import Request
 from allready.config.schema import BadVariable, variable
 
 PREFIX = "allready_"
+ONLY_A_COPY = (
+    "This list of the cluster is the members' copy. It lacks the accounts and some settings, so it would undo them.",
+    "Use the administrator's inventory, with -i.",
+)
 TORCH_VERSION = values.matching(r"\d+\.\d+(\.\d+)?(\+(cpu|cu\d{3}))?", "Give a version, such as '2.13.0'")
 VARIANT = values.matching(r"cpu|cu\d{3}", "Give cpu, or a CUDA build such as cu126")
 _IMAGE = values.matching(r"[A-Za-z0-9][\w.:/@-]*", "Give an image's name, such as docker.io/library/python:3.12-slim")
@@ -93,7 +97,11 @@ class Settings:
         False, values.flag, "members can use `allready` on this node, with nothing to set up", per_node=True
     )
     copied_from: str | None = variable(
-        None, values.text, "set by `init --from`: this list is a copy, which may go stale", unset="none", private=True
+        None,
+        values.text,
+        "marks a member's copy of the list, which may go stale and cannot provision",
+        unset="none",
+        private=True,
     )
     keep_days: int = variable(30, values.whole(1), "days that a job's directory is kept after its last sign of life")
     cache_gb: int = variable(

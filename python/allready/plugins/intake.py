@@ -42,6 +42,8 @@ class Intake(Step):
         selected = request.select(asked, members, within_limit)
         given = {node: self._variables_of(node) for node in members}
         parsed = settings.parse_cluster(given)
+        if parsed[selected[0]].copied_from and (concerns or "node_names" in needs):
+            raise InputError(*settings.ONLY_A_COPY)
         if launching and asked.script and not asked.shared:
             project.locate(asked).files()
         if launching and asked.job_requirements:

@@ -59,7 +59,7 @@ def published(cluster: Cluster, peers: dict[str, Peer]) -> dict[str, str]:
         }
         for node, values in own.items()
     }
-    inventory = as_yaml({"cluster": {"hosts": hosts, **({"vars": common} if common else {})}})
+    inventory = as_yaml({"cluster": {"hosts": hosts, "vars": {**common, f"{PREFIX}copied_from": "the administrator"}}})
     keys = [f"{','.join(_spellings(peer))} {key}\n" for _, peer in sorted(peers.items()) for key in peer.host_keys]
     return {login.INVENTORY: _HEADING + inventory, login.KNOWN_HOSTS: _HEADING + "".join(keys)}
 
@@ -143,10 +143,11 @@ def _spellings(peer: Peer) -> list[str]:
 
 def _ssh_config(cluster: Cluster, peers: dict[str, Peer]) -> str:
     members = ",".join(member.name for member in cluster.shared.users if not member.removed)
-    text = _HEADING
+    # With one key named, ssh would no longer try these.
+    text, usual = _HEADING, "".join(f"  IdentityFile ~/.ssh/id_{kind}\n" for kind in ("ed25519", "ecdsa", "rsa"))
     # A line for each node: ssh refuses a long one.
     for _, peer in sorted(peers.items()):
         names = ",".join(name.lower() for name in (*peer.names, peer.address))
         text += f"Match host {names}\n  GlobalKnownHostsFile /etc/ssh/ssh_known_hosts {login.KNOWN_HOSTS}\n"
-        text += f"Match host {names} localuser {members}\n  IdentityFile {login.KEYS}/%u\n" * bool(members)
+        text += f"Match host {names} localuser {members}\n  IdentityFile {login.KEYS}/%u\n{usual}" * bool(members)
     return text

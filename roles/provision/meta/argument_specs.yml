@@ -24,7 +24,7 @@ argument_specs:
       allready_restart_engine: {type: bool, default: false, description: "restart Docker for a new setting even while containers run"}
       allready_users: {type: raw, description: "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed` (default: none)"}
       allready_login: {type: bool, default: false, description: "members can use `allready` on this node, with nothing to set up"}
-      allready_copied_from: {type: raw, description: "set by `init --from`: this list is a copy, which may go stale (default: none)"}
+      allready_copied_from: {type: raw, description: "marks a member's copy of the list, which may go stale and cannot provision (default: none)"}
       allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
       allready_cache_gb: {type: raw, default: 100, description: "gigabytes of sent data and packages that a node keeps for each user, beyond which unused ones go"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
