@@ -24,8 +24,14 @@ class Trial:
 def each(cluster: Cluster, links: dict[str, Link]) -> dict[str, dict[str, dict[str, str]]]:
     """By node and rail: the variables that keep a run to that rail. Empty unless all have the same several."""
     rdma = nccl.rdma_ports(cluster, list(links)) if all(map(cluster.cards, links)) else {}
+    order: dict[tuple[str, str | None], int] = {
+        (end.node, end.port): n for n, cable in enumerate(cluster.cables) for end in cable.ends
+    }
     found = {
-        node: {port.name: {"NCCL_IB_HCA": f"={port.name}"} for port in rdma[node]}
+        node: {
+            port.name: {"NCCL_IB_HCA": f"={port.name}"}
+            for port in sorted(rdma[node], key=lambda port: order.get((node, port.nic), 0))
+        }
         if rdma
         else {
             own.interface: {"NCCL_SOCKET_IFNAME": f"={own.interface}", "GLOO_SOCKET_IFNAME": own.interface}

@@ -75,6 +75,10 @@ def _with_its_best(cluster: Cluster, node: str, peer: Peer, rails: list[str]) ->
     """Provisioning a node while it is at fault must not make the fault the norm."""
     survey, earlier = cluster.surveys[node], cluster.remembered(node)
     speeds = {name: speed for name, speed in earlier.port_speeds.items() if not nccl.is_ignored(cluster, node, name)}
+    cabled = {end.port for cable in cluster.cables for end in cable.ends if end.node == node}
+    released = {end.port for cable in cluster.state.cables for end in cable.ends if end.node == node} - cabled
+    for port in (port for port in survey.rdma if port.nic in released):
+        speeds.pop(port.name, None)
     for port in nccl.rdma_ports(cluster, [node]).get(node, []):
         speeds[port.name] = max(port.speed or 0, speeds.get(port.name, 0))
     lanes = {bus: min(own.most, max(own.now, earlier.lanes.get(bus, 0))) for bus, own in survey.lanes.items()}

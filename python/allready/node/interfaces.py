@@ -101,8 +101,9 @@ def routes() -> list[Route]:
 def _stands_alone(name: str) -> bool:
     base = f"/sys/class/net/{name}"
     tied = any(entry.startswith(("upper_", "master", "wireless", "phy80211")) for entry in entries(base))
-    # A virtual function, or its stand-in on the card's own switch.
-    return not (tied or os.path.exists(f"{base}/device/physfn") or "vf" in read(f"{base}/phys_port_name"))
+    # A virtual function, its parent, or its stand-in on the card's own switch.
+    divided = os.path.exists(f"{base}/device/physfn") or read(f"{base}/device/sriov_numvfs") not in ("", "0")
+    return not (tied or divided or "vf" in read(f"{base}/phys_port_name"))
 
 
 def local_ends(ports: set[int]) -> set[str]:

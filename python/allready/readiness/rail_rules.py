@@ -41,7 +41,8 @@ def due(cluster: Cluster, node: str) -> dict[str, Due]:
         # With no port in common, each node has its cable in another socket.
         related = {port.name for port in ports} & {port.name for port in good[node]}
         for port in ports if related and not any(node in cable.nodes for cable in cluster.cables) else ():
-            if port.name not in found or (port.speed or 0) >= found[port.name].mbit:
+            same_card = all(own.board == port.board for own in cluster.surveys[node].rdma if own.name == port.name)
+            if same_card and (port.name not in found or (port.speed or 0) >= found[port.name].mbit):
                 found[port.name] = Due(port.speed or 0, f"on {other} it runs", not past)
     for name, mbit in past.items():
         if name not in found or mbit >= found[name].mbit:
@@ -59,7 +60,8 @@ def faulty_ports(cluster: Cluster, node: str) -> list[Finding]:
             evidence = f"Its port {name} {fault}, while {wanted.why} at {wanted.mbit / 1000:g} Gbit/s."
             fix = (
                 f"See `ibstat {name.partition(':')[0]}` there, and reseat or replace the cable. Until then, jobs leave "
-                "that rail out. If it is meant to be so, list it in allready_ignore_ports."
+                "that rail out. If it is meant to be so, list it in allready_ignore_ports. One provision with it "
+                "listed also forgets its past."
             )
             found.append(Finding("rdma-config", "error" if wanted.sure else "warning", [node], evidence, fix))
     return found

@@ -20,13 +20,13 @@
     step: listen
     directory: "{{ __allready_search.value }}"
   when: __allready_search.value is defined
-  register: __allready_heard
 
 - name: Stop calling
   allready.cluster.cables:
     step: end
     directory: "{{ __allready_search.value }}"
   when: __allready_search.value is defined
+  register: __allready_heard
 
 - name: Plan the cables
   allready.cluster.cables:

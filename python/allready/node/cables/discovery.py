@@ -65,22 +65,24 @@ def begin(node: str, token: str, bare: list[str], addressed: list[str]) -> str:
     return directory
 
 
-def listen(directory: str) -> dict[str, Hearing]:
+def listen(directory: str) -> None:
     time.sleep(_LISTEN_SECONDS)
     deadline = time.monotonic() + _LINK_SECONDS + 10
-    while not (found := read_json(f"{directory}/heard.json")).get("settled"):
+    while not read_json(f"{directory}/heard.json").get("settled"):
         if time.monotonic() > deadline or not os.path.isdir(directory):
             raise NodeError("The search for cables ended early. It needs root, and raw sockets.")
         time.sleep(0.1)
-    return {port: load(Hearing, own) for port, own in found["ports"].items()}
 
 
-def end(directory: str) -> None:
+def end(directory: str) -> dict[str, Hearing]:
+    """Only once all have listened is it known what each has heard: a link may have waited for its other end."""
+    found = read_json(f"{directory}/heard.json")
     with contextlib.suppress(OSError):
         write_json(f"{directory}/end", {})
     deadline = time.monotonic() + 30
     while os.path.isdir(directory) and time.monotonic() < deadline:
         time.sleep(0.05)
+    return {port: load(Hearing, own) for port, own in found.get("ports", {}).items()}
 
 
 def _search(directory: str, greeting: bytes, bare: list[str], addressed: list[str]) -> None:

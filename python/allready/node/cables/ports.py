@@ -57,10 +57,12 @@ def apply(wanted: list[Setting]) -> None:
             port, {"mtu": read(f"/sys/class/net/{port}/mtu"), "on": _is_on(port), "arp": read(_arp(port))}
         )
     for old in (old for old in earlier if old not in wanted):
-        _clear(old)
+        _clear(old, next((own for own in wanted if own.port == old.port), Setting(old.port, None)))
     released = {port: before.pop(port) for port in list(before) if port not in ours}
+    unused = [nic.name for nic in interfaces.interfaces() if nic.plain and not nic.given_addresses]
     for port, was in released.items():
-        run("ip", "link", "set", "dev", port, "mtu", was["mtu"], "up" if was["on"] else "down")
+        if port in unused:  # someone may have put it to another use since
+            run("ip", "link", "set", "dev", port, "mtu", was["mtu"], "up" if was["on"] else "down")
         _set_arp(port, was["arp"])
     # Recorded first, so that a run that is cut short knows its own work.
     os.makedirs(os.path.dirname(RECORD), exist_ok=True)
@@ -75,7 +77,7 @@ def restore() -> None:
     """Also at each boot, and when a port appears."""
     nics = {nic.name: nic for nic in interfaces.interfaces()}
     for own in (own for own in recorded() if own.port in nics):
-        if own.address and set(nics[own.port].given_addresses) - {own.address}:
+        if not nics[own.port].plain or (own.address and set(nics[own.port].given_addresses) - {own.address}):
             continue  # someone has put the port to another use since
         if own.address:
             must("ip", "link", "set", "dev", own.port, "mtu", str(own.mtu), "up")
@@ -85,10 +87,11 @@ def restore() -> None:
             run("ip", "route", "replace", f"{to}/32", "via", hop, "dev", own.port, "onlink")
 
 
-def _clear(old: Setting) -> None:
-    for to, hop in old.routes.items():
+def _clear(old: Setting, new: Setting) -> None:
+    """Only what changes: a job may be running on the rest."""
+    for to, hop in old.routes.items() - new.routes.items():
         run("ip", "route", "delete", f"{to}/32", "via", hop, "dev", old.port)
-    if old.address:
+    if old.address and old.address != new.address:
         run("ip", "address", "delete", old.address, "dev", old.port)
 
 

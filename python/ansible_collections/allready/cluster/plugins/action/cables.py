@@ -32,11 +32,11 @@ class ActionModule(NodeStep):
     def begin(self, search: Search) -> str:
         return self.call(60, discovery.begin, self.node, search.token, search.bare, search.addressed)
 
-    def listen(self, directory: str) -> dict[str, Hearing]:
-        return self.call(90, discovery.listen, directory)
+    def listen(self, directory: str) -> None:
+        self.call(90, discovery.listen, directory)
 
-    def end(self, directory: str) -> None:
-        self.call(90, discovery.end, directory)
+    def end(self, directory: str) -> dict[str, Hearing]:
+        return self.call(90, discovery.end, directory)
 
     def plan(
         self, scope: Scope, surveys: PerNode[Survey], outside_limit: PerNode[Survey], heard: PerNode[dict[str, Hearing]]
