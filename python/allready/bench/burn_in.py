@@ -65,9 +65,11 @@ class BurnIn:
     outcome: Outcome
     format: int = FORMAT
 
-    def accepts(self, node: str) -> bool:
-        finished = any(device.node == node for device in self.devices)
-        return finished and not any(f.severity == "error" and node in f.nodes for f in self.outcome.findings)
+    def accepts(self, node: str) -> bool | None:
+        """None where another node's failure cut its test short."""
+        if any(finding.severity == "error" and node in finding.nodes for finding in self.outcome.findings):
+            return False
+        return any(device.node == node for device in self.devices) or None
 
 
 def program(cluster: Cluster, request: Request) -> plan.Program:
@@ -119,7 +121,7 @@ def conclude(run: BurnIn, earlier: list[BurnIn]) -> Outcome:
         outcome.summary.append(
             f"Not checked: the kernel log's GPU errors on {', '.join(blind)}, which only root may read."
         )
-    for word, value in (("Accepted", True), ("Rejected", False)):
+    for word, value in (("Accepted", True), ("Rejected", False), ("Not tested to the end", None)):
         nodes = [node for node in accepted if accepted[node] == value]
         outcome.summary += [f"{word}: {', '.join(nodes)}."] * bool(nodes)
     return outcome

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import fcntl
 import hashlib
 import importlib
 import json
@@ -18,13 +19,14 @@ from typing import Any
 
 import torch
 
-sys.path.append(f"{os.path.dirname(os.path.abspath(__file__))}/node.pyz")
+_HERE = os.path.dirname(os.path.abspath(__file__))
+sys.path.append(f"{_HERE}/node.pyz")
 condition = importlib.import_module("allready_node.gpu.condition")
 health = importlib.import_module("allready_node.health")
 
 _GPU_SIDE, _CPU_SIDE = 8192, 512
 _COPY_BYTES = 1 << 27
-_SAMPLE_SECONDS = 5
+_SAMPLE_SECONDS, _HUNG_SECONDS = 5, 240
 
 
 class Load(threading.Thread):
@@ -46,10 +48,9 @@ class Load(threading.Thread):
         cuda, seeded = self._device.type == "cuda", torch.Generator().manual_seed(1)
         side = _GPU_SIDE if cuda else _CPU_SIDE
         half = cuda and torch.cuda.get_device_capability(self._device)[0] >= 7
-        a, b = (
-            torch.randn(side, side, generator=seeded).to(self._device, torch.float16 if half else torch.float32)
-            for _ in "ab"
-        )
+        # From whole numbers, which every processor draws alike. Their products still have to be rounded.
+        a, b = (torch.randint(-999, 1000, (side, side), generator=seeded).to(self._device) / 1024 for _ in "ab")
+        a, b = (a.half(), b.half()) if half else (a, b)
         first = torch.mm(a, b).view(torch.int32)
         self.digest = hashlib.sha256(repr(first.to(torch.int64).sum(1).tolist()).encode()).hexdigest()[:16]
         began = time.monotonic()
@@ -76,7 +77,12 @@ def spoilt_peers(device: Any) -> list[str]:
     values = torch.randint(1, 2**31 - 1, (1 << 20,), dtype=torch.int32)
     here = values.to(device)
     peers = [index for index in range(int(os.environ["LOCAL_WORLD_SIZE"])) if index != device.index]
-    return [uuid_of(index) for index in peers if not torch.equal(here.to(f"cuda:{index}").cpu(), values)]
+    try:
+        return [uuid_of(index) for index in peers if not torch.equal(here.to(f"cuda:{index}").cpu(), values)]
+    except RuntimeError as error:
+        if "busy or unavailable" not in str(error):  # in exclusive mode, a GPU admits only its own rank
+            raise
+        return []
 
 
 def uuid_of(index: int) -> str:
@@ -112,7 +118,10 @@ def burn(cuda: bool, seconds: float, result: dict[str, Any]) -> None:
     samples: list[Any] = []
     if cuda:
         torch.cuda.set_device(device)
-        result.update(copy=copy_rate(device), spoilt_peers=spoilt_peers(device))
+        # In turns, since GPUs may share their way to the host.
+        with open(f"{_HERE}/.copying", "w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            result.update(copy=copy_rate(device), spoilt_peers=spoilt_peers(device))
     began = time.monotonic()
     loads = [Load(device, began + seconds) for _ in range(1 if cuda else len(os.sched_getaffinity(0)))]
     for load in loads:
@@ -145,12 +154,19 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], required=True)
     options = parser.parse_args()
     result: dict[str, Any] = {"torch": torch.__version__}
-    try:
-        burn(options.device == "cuda", options.seconds, result)
-    except Exception as error:  # a result like any other: the other devices go on
-        result["error"] = f"{type(error).__name__}: {error}"[:400]
-    with open(f"{os.path.dirname(os.path.abspath(__file__))}/result-{os.environ['RANK']}.json", "w") as file:
-        json.dump(result, file)
+
+    def attempt() -> None:
+        try:
+            burn(options.device == "cuda", options.seconds, result)
+        except Exception as error:  # a result like any other: the other devices go on
+            result["error"] = f"{type(error).__name__}: {error}"[:400]
+
+    worker = threading.Thread(target=attempt, daemon=True)
+    worker.start()
+    worker.join(options.seconds + _HUNG_SECONDS)
+    with open(f"{_HERE}/result-{os.environ['RANK']}.json", "w") as file:
+        json.dump({**result, "error": "it hung"} if worker.is_alive() else result, file)
+    os._exit(0)  # an ordinary exit would wait for a hung device
 
 
 if __name__ == "__main__":
