@@ -55,6 +55,7 @@ def probes(
             container=container,
             ssh_port=survey.ssh_port,
             rails=further[node],
+            as_a_job=depth != "fast",
             peers=None if all_pairs or len(nodes) <= ALL_PAIRS_UP_TO else partners(nodes, node),
         )
     return found

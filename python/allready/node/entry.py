@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from . import limits, protocol
+from . import protocol
 
 _AT_BOOT = {"restore": "boot:restore", "cables": "cables.ports:restore"}
 _PROGRAMS = {
@@ -21,7 +21,8 @@ _PROGRAMS = {
 def answer(function: str, arguments: dict[str, Any]) -> None:
     """The answer stands behind a mark, because login scripts print too."""
     result = protocol.attempt(lambda: protocol.call(function, arguments))
-    print(f"\n{protocol.ANSWER_MARK}{json.dumps(result)}")
+    print(f"\n{protocol.ANSWER_MARK}{json.dumps(result)}", flush=True)
+    os._exit(0)  # the controller waits, and taking Python apart is a tenth of a call
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
         protocol.named(_AT_BOOT[sys.argv[1]])()
         return
     verb, directory = sys.argv[1], os.path.abspath(sys.argv[2])
-    limits.use_all()
+    protocol.named("limits:use_all")()
     log = os.open(f"{directory}/{verb}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(log, sys.stderr.fileno())
     protocol.named(_PROGRAMS[verb])(directory)

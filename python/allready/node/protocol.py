@@ -11,7 +11,6 @@ import importlib
 import json
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -42,6 +41,8 @@ def attempt(work: Callable[[], object]) -> dict[str, Any]:
     except OSError as error:
         failure = Failure(kind_of(error), str(error))
     except Exception:
+        import traceback  # here, since each import costs every call time
+
         failure = Failure("crashed", traceback.format_exc()[-1500:])
     return {"failure": vars(failure)}
 

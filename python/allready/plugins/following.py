@@ -16,7 +16,7 @@ from allready.report.job_output import JobOutput
 from allready.runner import channel
 
 # Each poll starts a Python on the node, which a benchmark would feel.
-_POLL_SECONDS, _QUIET_POLL_SECONDS = 3, 12
+_POLL_SECONDS = 12
 _PIECE_BYTES = 1 << 20
 _MARK = b"allready-log-begins\n"
 
@@ -32,7 +32,7 @@ class JobStep(NodeStep):
         """
         offsets: dict[str, int] | None = {} if lines else None
         lines = lines and replace(lines, streams=True)
-        seconds = (_POLL_SECONDS if lines else _QUIET_POLL_SECONDS) if wait else 0
+        seconds = _POLL_SECONDS if wait else 0
         heard, away, output = time.monotonic(), False, JobOutput(Display().display)
         while True:
             try:

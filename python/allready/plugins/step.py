@@ -1,5 +1,6 @@
 """The base of our action plugins. A task names a method with `step`, and its other arguments are that method's own."""
 
+import gc
 import json
 import time
 from collections.abc import Iterable, Mapping
@@ -26,6 +27,7 @@ from allready.runner import channel
 T = TypeVar("T")
 _DROPPED = Failure("refused", "It dropped out of the play.")
 
+gc.set_threshold(100_000)  # a run makes many objects and little garbage
 # Ansible imports this module before it forks a worker for each node and task, which would each load these again.
 for _name in ("d", "default", "hash", "join", "length", "list"):
     filter_loader.get(_name)

@@ -53,7 +53,10 @@
   run_once: true
   register: __allready_sequel
 
-# A benchmark that falls short goes on to find out why.
+# A benchmark that falls short goes on to find out why. A launch whose free nodes another took chooses again.
 - name: Run the job that follows
-  ansible.builtin.include_tasks: job.yml
-  when: __allready_sequel.value is defined and not __allready_sequel.value.again
+  ansible.builtin.include_role:
+    name: "allready.cluster.{{ 'launch' if __allready_sequel.value.again else 'common' }}"
+    tasks_from: "{{ 'main' if __allready_sequel.value.again else 'job' }}"
+    rolespec_validate: false
+  when: __allready_sequel.value is defined

@@ -24,7 +24,3 @@
 
     - name: Run
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: job}
-
-    - name: Choose again, where another launch took the free nodes first
-      ansible.builtin.include_tasks: main.yml
-      when: __allready_sequel.value.again | default(false)

@@ -26,15 +26,19 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float, ex
     while True:
         running = store.running(directory)
         names = [name for name in _logs(directory) if not excerpt.ranks or name in map(_log_of, excerpt.ranks)]
-        if offsets is not None and (backlog := _backlog(directory, names, offsets)) and excerpt.streams:
+        unread = {} if offsets is None else {n: os.path.getsize(f"{directory}/{n}") - offsets.get(n, 0) for n in names}
+        # The last piece of a backlog is left to the next poll, which knows where a line may be cut.
+        backlog = {f"{directory}/{n}": size - _POLL_BYTES // 2 for n, size in unread.items() if size > 2 * _POLL_BYTES}
+        if backlog and excerpt.streams:
             return News(read_json(f"{directory}/job.json").get("nodes"), offsets=offsets, backlog=backlog)
+        names = [name for name, size in unread.items() if size > 0]
         logs = {} if offsets is None else _new_lines(directory, names, offsets, whole_lines=running)
         if logs or not running or time.monotonic() > deadline:
             own = read_json(f"{directory}/job.json")
-            report = None if running or logs else _report(directory)
+            report = None if running or any(size >= _POLL_BYTES for size in unread.values()) else _report(directory)
             name, rejoin = own.get("node", node), own.get("rejoin_seconds", 0)
             return News(own.get("nodes"), report, logs, offsets, name=name, rejoin_seconds=rejoin)
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
 def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
@@ -115,12 +119,6 @@ def _start_of_last(lines: int, path: str) -> int:
                 return start + len(block.rsplit(b"\n", lines)[0]) + 1
             position, lines = start, lines - block.count(b"\n")
     return position
-
-
-def _backlog(directory: str, names: list[str], offsets: dict[str, int]) -> dict[str, int]:
-    """Its last piece is left to the next poll, which knows where a line may be cut."""
-    sizes = {name: os.path.getsize(f"{directory}/{name}") - offsets.get(name, 0) for name in names}
-    return {f"{directory}/{name}": size - _POLL_BYTES // 2 for name, size in sizes.items() if size > 2 * _POLL_BYTES}
 
 
 def _new_lines(directory: str, names: list[str], offsets: dict[str, int], whole_lines: bool) -> dict[str, str]:

@@ -24,6 +24,24 @@ from typing import Any
 _SET_PARENT_DEATH_SIGNAL = 1
 _TORCHRUN_SECONDS = 30
 _NOT_FOUND = 127
+# `python -m`, at half the cost. torchrun computes nothing, so it can do without the shape rules of torch's operators,
+# without collecting garbage during the import, and without taking torch apart at the end.
+_TORCHRUN = """
+import gc, importlib, os, sys, types
+del sys.argv[0]
+sys.path[:] = filter(None, sys.path)
+sys.modules["torch._meta_registrations"] = types.ModuleType("torch._meta_registrations")
+gc.disable()
+try:
+    run = importlib.import_module(sys.argv[0])
+except Exception:
+    os.execv(sys.executable, [sys.executable, "-m", *sys.argv])
+gc.freeze()
+gc.enable()
+run.main()
+sys.stdout.flush()
+os._exit(0)
+"""
 
 
 def become_torchrun(directory: str, port: str, restarts: str) -> int:
@@ -32,7 +50,7 @@ def become_torchrun(directory: str, port: str, restarts: str) -> int:
     options = [option.replace("{port}", port) for option in job["torchrun"]]
     path = f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}"
     env = {**os.environ, "PATH": path, **job["env"], "ALLREADY_JOB_DIR": directory, "ALLREADY_RESTARTS": restarts}
-    os.execve(sys.executable, [sys.executable, "-m", "torch.distributed.run", *options, __file__], env)
+    os.execve(sys.executable, [sys.executable, "-c", _TORCHRUN, "torch.distributed.run", *options, __file__], env)
 
 
 def run_rank() -> int:

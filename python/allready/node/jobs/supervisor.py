@@ -180,7 +180,7 @@ class Supervisor:
         # The others go on waiting for a node that goes down before their restart.
         peers.end(ending, announce=self._began or not self._going_down)
         if lookout:
-            self._show(lookout.leave())
+            self._show(lookout.leave(0 if ending.reason == "succeeded" else 5))
         self._status["disk_full"] = ending.reason != "succeeded" and store.is_full(self._directory)
         if ending.reason == "failed":
             self._await_last_words()

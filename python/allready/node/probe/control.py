@@ -21,15 +21,34 @@ def listen(plan: ProbePlan) -> Listener:
     directory = tempfile.mkdtemp(prefix="allready-probe-", dir=runtime if os.access(runtime, os.W_OK) else None)
     try:
         write_json(f"{directory}/plan.json", asdict(plan))
-        units.unpack(directory, "workers/torch_facts.py", "workers/triton_trial.py")
-        if plan.container:
-            containers.ensure_image(plan.container)
-        units.start(os.path.basename(directory), "probe", directory)
+        if plan.as_a_job or plan.container:
+            _start_as_a_job(plan, directory)
+        else:
+            _start_here(directory)
         opened = _await(directory, "listening.json", 90)
         return Listener(plan.address, plan.ssh_port, opened["ports"], directory, opened["rails"])
     except BaseException:
         close(directory)
         raise
+
+
+def _start_as_a_job(plan: ProbePlan, directory: str) -> None:
+    units.unpack(directory, "workers/torch_facts.py", "workers/triton_trial.py")
+    if plan.container:
+        containers.ensure_image(plan.container)
+    units.start(os.path.basename(directory), "probe", directory)
+
+
+def _start_here(directory: str) -> None:
+    """Enough for a probe of the paths alone, which does not look at a job's limits."""
+    if not os.fork():
+        try:
+            os.setsid()
+            for descriptor in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            keep(directory)
+        finally:
+            os._exit(0)
 
 
 def observe(directory: str, peers: dict[str, Listener], seconds: float) -> Observed:

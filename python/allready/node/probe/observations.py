@@ -25,6 +25,8 @@ class ProbePlan:
     ssh_port: int
     rails: dict[str, list[str]] = field(default_factory=dict)
     """By each further address of its own: those that it calls, and that call it."""
+    as_a_job: bool = True
+    """It runs in the kind of unit that a job gets."""
     peers: list[str] | None = None
     """Those that it calls, and that call it; None for all."""
 

@@ -44,9 +44,9 @@ class Lookout(threading.Thread):
             if self._trial:
                 self._trial.close()
 
-    def leave(self) -> Sight:
+    def leave(self, seconds: float) -> Sight:
         self._leaving = True
-        self.join(5)
+        self.join(seconds)
         return self.sight
 
     def _turn(self) -> None:
