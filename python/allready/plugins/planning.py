@@ -67,6 +67,10 @@ def provision(
         )
     if peers and {"login", "members"} & set(concerns):
         _add_logins(made, cluster, nodes, peers, cache if "login" in concerns else None)
+    parts = [
+        (n.driver, n.toolkit, n.packages, n.environment, n.engine, n.accounts, n.login) for n in made.nodes.values()
+    ]
+    made.more_to_do = bool(made.gpus or made.image or any(map(any, parts)))
     return made
 
 

@@ -38,6 +38,8 @@ class Plan:
     addresses: dict[str, str] = field(default_factory=dict)
     """Where the nodes can pass files to each other."""
     gpus: bool = False
+    more_to_do: bool = False
+    """Some node needs more than its network and its limits."""
     uids: dict[str, int] = field(default_factory=dict)
     found: list[tuple[Concern | None, Finding]] = field(default_factory=list)
     """Each finding with the concern that reports it; None for those that all do."""

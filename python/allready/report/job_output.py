@@ -4,11 +4,11 @@ import re
 import time
 from collections.abc import Callable
 
+from allready.node.jobs.records import HARMLESS
 from allready.report.text import printable
 
 _BAR_SECONDS = 30
 _TRACEBACKS_KEPT = 200
-_HARMLESS = "The hostname of the client socket cannot be retrieved"
 _TRACEBACK = "Traceback (most recent call last)"
 _RANK_PREFIX = re.compile(r"^\[rank\d+\]: ?")
 _CURSOR_UP = "\x1b[A"
@@ -26,7 +26,7 @@ class JobOutput:
 
     def add(self, source: str, text: str) -> None:
         settled = source not in self._bars and source not in self._nested and text.endswith("\n")
-        if settled and not any(mark in text for mark in ("\r", _HARMLESS, _TRACEBACK)):  # most output, and quickly
+        if settled and not any(mark in text for mark in ("\r", HARMLESS, _TRACEBACK)):  # most output, and quickly
             self._lines(source, [text[:-1].replace("\n", f"\n[{source}] ")])
             self._show_bar()
             return
@@ -37,7 +37,7 @@ class JobOutput:
             self._bars[source] = _visible(rest) or self._bars.get(source, "")
         elif rest:
             whole.append(rest)
-        whole = [line for line in whole if _HARMLESS not in line] if _HARMLESS in text else whole
+        whole = [line for line in whole if HARMLESS not in line] if HARMLESS in text else whole
         self._lines(source, self._once(source, whole) if _TRACEBACK in text else whole)
         self._show_bar()
 

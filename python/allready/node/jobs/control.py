@@ -10,7 +10,7 @@ import time
 from ..protocol import load
 from ..system import entries, read_json, run, write_json
 from . import records, revival, store
-from .records import Excerpt, Foreign, News, Report
+from .records import HARMLESS, Excerpt, Foreign, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
@@ -33,6 +33,7 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float, ex
             return News(read_json(f"{directory}/job.json").get("nodes"), offsets=offsets, backlog=backlog)
         names = [name for name, size in unread.items() if size > 0]
         logs = {} if offsets is None else _new_lines(directory, names, offsets, whole_lines=running)
+        logs = {name: text for name, text in logs.items() if not all(HARMLESS in line for line in text.splitlines())}
         if logs or not running or time.monotonic() > deadline:
             own = read_json(f"{directory}/job.json")
             report = None if running or any(size >= _POLL_BYTES for size in unread.values()) else _report(directory)

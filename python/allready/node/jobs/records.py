@@ -11,6 +11,8 @@ from ..watch.views import Alert
 
 FORMAT = 1
 STATE_FILE = "/etc/allready/cluster.json"
+# torch says this in healthy runs too.
+HARMLESS = "The hostname of the client socket cannot be retrieved"
 GRACE_SECONDS = 30
 PORT_PLACEHOLDER = "{port}"
 # The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
