@@ -1,17 +1,19 @@
 """How long the commands take."""
 
+import shlex
 import statistics
 import sys
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 
 from allready.lab import control
 from allready.lab.faults import FAULTS
 from allready.lab.layout import Lab
+from allready.storage import paths
 from benchmarks.timing import REPEATS, by_hand, medians, over_ssh, report, timed
 from tests.commands import run
-from tests.driving import BIN, WITHOUT_TORCH, Site, allready
+from tests.driving import BIN, Site, allready
 
 TINY = "import torch, torch.distributed as d; d.init_process_group('gloo'); d.all_reduce(torch.ones(1)); d.destroy_process_group()"
 PING = "- {hosts: cluster, gather_facts: false, tasks: [{ping: }]}"
@@ -20,7 +22,8 @@ PIP_INSTALL = (
     "sudo python3 -m venv --without-pip /opt/v && sudo /opt/v/bin/python $(ls /home/pip-*.whl)/pip "
     "install -q --no-index --no-deps $(ls /home/wheels/* | grep -v /uv-)"
 )
-_SIZES = (10, 20, 40)
+_SIZES = (40, 128)
+_LINE = "step 1234567 loss=0.12345 lr=3e-4 tokens/s=123456 " * 2
 
 
 def start_up() -> None:
@@ -72,6 +75,8 @@ def first_provision(donor: Site) -> None:
 
         def one_round() -> tuple[float, float, float]:
             boot()
+            for compiled in paths.cache().glob("wheels/*/bytecode-*.zip"):  # or its making would not be counted
+                compiled.unlink()
             ready = timed(lambda: site.allready("provision").succeeded())
             settled = ready + timed(site.settle)
             boot()
@@ -82,24 +87,55 @@ def first_provision(donor: Site) -> None:
         finally:
             control.ask(lab, "down")
     report("first provision, wheels cached", ready, pip)
-    report("the same, with idle-time bytecode", settled, pip)
+    report("the same, with all bytecode", settled, pip)
 
 
-def scale(site: Site) -> None:
-    with control.temporary(Lab("forty"), 40) as lab:
-        large = Site(lab.inventory, lab).without_torch()
-        large.everywhere("ufw allow from 10.77.0.0/24")
-        large.allready("provision", *WITHOUT_TORCH, "-e", "allready_firewall=off").succeeded()
-        *times, four = medians(
-            *(partial(_check_network, large, "--limit", f"cluster[0:{count - 1}]", *WITHOUT_TORCH) for count in _SIZES),
-            partial(_check_network, site),
-        )
-    for count, seconds in zip(_SIZES, times, strict=True):
-        report(f"check --network, {count} nodes against 4", seconds, four)
+def scale(donor: Site) -> None:
+    """The nodes' torch is hard links to one copy: 128 of their own would not fit on the disk."""
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "ping.yml").write_text(PING)
+        for count in _SIZES:
+            with control.temporary(Lab("large"), count) as lab:
+                at_size(Site(lab.inventory, lab).borrow_torch(donor), Path(work, "ping.yml"))
 
 
-def _check_network(site: Site, *options: str) -> None:
-    site.allready("check", "--network", *options).succeeded()
+def at_size(site: Site, play: Path) -> None:
+    count = len(site.lab.nodes())
+    print(f"first provision, {count} nodes: {timed(lambda: site.allready('provision').succeeded()):.0f} s", flush=True)
+    ping, network = medians(
+        lambda: site.playbook(play).succeeded(), lambda: site.allready("check", "--network").succeeded()
+    )
+    report(f"check --network, {count} nodes", network, ping)
+
+
+def naming(site: Site) -> None:
+    for options in ((), ("--network",)):
+        for fault, cause in (("rendezvous-only", "port-blocked"), ("one-way", "port-blocked"), ("mtu", "mtu-mismatch")):
+            healthy, broken = [], []
+            for _ in range(REPEATS):
+                healthy.append(timed(lambda: site.allready("check", *options).succeeded()))  # noqa: B023
+                with site.broken(fault):
+                    started = time.perf_counter()
+                    assert site.allready("check", *options).errors[0][0] == cause
+                    broken.append(time.perf_counter() - started)
+            report(" ".join(["check", *options, "with", fault]), statistics.median(broken), statistics.median(healthy))
+
+
+def output(site: Site) -> None:
+    writer = f"yes '{_LINE}' | head -c 1000000000"
+    job = site.allready("launch", "--nodes", "1", "--detach", "--no-python", "sh", "-c", writer).succeeded().json["job"]
+    site.allready("logs", "-f", "--rank", "9", job).succeeded()
+    log = f".local/state/allready/jobs/{job}/n1/rank-0.log"
+
+    def shown(*command: object) -> int:
+        counter = f"{shlex.join(map(str, command))} | wc -c"
+        return int(run("bash", "-o", "pipefail", "-c", counter).succeeded().out)
+
+    logs = (BIN / "allready", "logs", "-i", site.inventory, job)
+    assert shown(*logs) > 10**9
+    ours, plain = medians(lambda: shown(*logs), lambda: shown(*site.lab.ssh(site.lab.node("n1")), "cat", log))
+    report("logs of 1 GB", ours, plain)
+    site.on("n1", f"rm /home/admin/{log}")
 
 
 def faults(site: Site) -> None:
@@ -108,3 +144,15 @@ def faults(site: Site) -> None:
             named = set()
             (seconds,) = medians(lambda seen=named: seen.add(str(site.allready("check").findings[:1])))
         print(f"check with {fault:<25} {seconds:7.2f} s   {' or '.join(named)}", flush=True)
+
+
+def burn_in(site: Site) -> None:
+    for _ in range(10):
+        result = site.allready("burn-in", "--minutes", "0.2")
+        print(
+            "burn-in:",
+            *(f"{own['rate']:.0f}" for own in result.json["devices"]),
+            "GFLOP/s;",
+            result.findings,
+            flush=True,
+        )

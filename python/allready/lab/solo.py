@@ -52,7 +52,7 @@ def environment(gpus: list[Card]) -> str:
     (root / "wheels").mkdir(parents=True, exist_ok=True)
     for wheel in (*lock.wheels, lock.installer):
         (root / "wheels" / wheel.file).unlink(missing_ok=True)
-        (root / "wheels" / wheel.file).symlink_to(cache.stored(wheel))
+        (root / "wheels" / wheel.file).symlink_to(paths.stored(wheel))
     say(f"Installing {build} in {root} ...")
     try:
         builder.build(str(root), lock.identity(sys.executable), sys.executable, lock.wheels, lock.installer, "")

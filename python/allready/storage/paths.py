@@ -2,6 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from allready.node.environment import Wheel
 
 PACKAGE = Path(__file__).resolve().parent.parent
 COLLECTION = PACKAGE.parent / "ansible_collections/allready/cluster"
@@ -9,6 +13,10 @@ COLLECTION = PACKAGE.parent / "ansible_collections/allready/cluster"
 
 def cache() -> Path:
     return _xdg("XDG_CACHE_HOME", ".cache")
+
+
+def stored(wheel: "Wheel") -> Path:
+    return cache() / "wheels" / wheel.sha256[:16] / wheel.file
 
 
 def state() -> Path:

@@ -17,14 +17,11 @@ from allready.model.lock import Lock, Platform
 from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
-from allready.wheels import own, tools
+from allready.storage.paths import stored
+from allready.wheels import bytecode, own, tools
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)
-
-
-def stored(wheel: Wheel) -> Path:
-    return paths.cache() / "wheels" / wheel.sha256[:16] / wheel.file
 
 
 class WheelCache:
@@ -82,6 +79,9 @@ class WheelCache:
         stored(itself).parent.mkdir(parents=True, exist_ok=True)
         stored(itself).write_bytes(data)
         return Lock(lock.pins, [*lock.wheels, itself], lock.installer)
+
+    def bytecode(self, lock: Lock, platform: Platform, nodes: int) -> Wheel | None:
+        return None if self._dry else bytecode.for_nodes(lock, platform, nodes)
 
     def ensure(self, build: Build, platform: Platform, lock: Lock) -> None:
         """Have every wheel of `lock` in the cache, intact."""

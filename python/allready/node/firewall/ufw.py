@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 from collections.abc import Iterator
 
 from ..system import must, read, run, which
 from .policy import MARK, Change, Policy, spans
 
 _STAND_IN = "allready-stand-in"
+_MOST_SINGLE = 16
 _FAMILIES = (("iptables", "ufw", "user.rules"), ("ip6tables", "ufw6", "user6.rules"))
 
 
@@ -20,7 +22,7 @@ def active() -> bool:
 
 def changes(policy: Policy) -> list[Change]:
     ports = ",".join(spans(policy.open_ports, ":"))
-    wanted = {(peer, ports) for peer in policy.peers}
+    wanted = {(peer, ports) for peer in _sources(policy.peers)}
     stored, live, interrupted = _rules()
     # A rule that is stored but not loaded must be deleted before ufw will add it again.
     stale = sorted(stored - (wanted & live))
@@ -29,15 +31,30 @@ def changes(policy: Policy) -> list[Change]:
         return []
 
     def apply() -> None:
+        # A range that takes the place of others must stand before they go.
+        for rule in (rule for rule in new if rule not in stale):
+            must("ufw", *_words(*rule), "comment", MARK)
         if stale or interrupted:
             with _user_rules_held():
                 for rule in stale:
                     must("ufw", "--force", "delete", *_words(*rule))
-        for rule in new:
+        for rule in (rule for rule in new if rule in stale):
             must("ufw", *_words(*rule), "comment", MARK)
 
     before, after = ([" ".join(_words(*rule)) for rule in sorted(rules)] for rules in (stored & live, wanted))
     return [Change("ufw", before, after, apply)]
+
+
+def _sources(peers: list[str]) -> list[str]:
+    """Each rule takes ufw a fifth of a second, so many peers go as ranges that hold just their addresses."""
+    if len(peers) <= _MOST_SINGLE:
+        return peers
+    families = ([ipaddress.ip_network(peer) for peer in peers if (":" in peer) == six] for six in (False, True))
+    return [_bare(str(network)) for own in families for network in ipaddress.collapse_addresses(own)]  # type: ignore[type-var]
+
+
+def _bare(source: str) -> str:
+    return source.removesuffix("/128" if ":" in source else "/32")
 
 
 def _words(peer: str, ports: str) -> list[str]:
@@ -54,7 +71,7 @@ def _rules() -> tuple[set[tuple[str, str]], set[tuple[str, str]], bool]:
         for words in map(str.split, run(program, "-w", "-S").out.splitlines()):
             interrupted |= _STAND_IN in words
             if words[1:3] == [f"{prefix}-user-input", "-s"] and words[-4::2] == ["--dports", "-j"]:
-                live.add((words[3].partition("/")[0], words[-3]))
+                live.add((_bare(words[3]), words[-3]))
     return stored, live, interrupted
 
 

@@ -14,9 +14,9 @@ from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import PerNode
 from allready.provision.images import ImageStep
 from allready.provision.plan import Plan
+from allready.storage import paths
 from allready.transfer import project
 from allready.transfer.shipment import Blob, Shipment, Waybill, dispatch
-from allready.wheels import cache
 
 Lacking = dict[str, Blob]
 _CONTEXT, _FETCHED = (Path(constants.DEFAULT_LOCAL_TMP, name) for name in ("context.tar", "image.tar"))
@@ -26,7 +26,7 @@ class ActionModule(NodeStep):
     def lacking_wheels(self, wanted: EnvironmentStep, root: str = environment.ROOT) -> Lacking:
         if self._task.check_mode or not wanted.installer:
             return {}
-        wheels = [*wanted.wheels, wanted.installer]
+        wheels = [*wanted.wheels, wanted.installer, *filter(None, [wanted.bytecode])]
         missing = self.call(HOURS, environment.missing_wheels, root, wheels)
         return _blobs([wheel for wheel in wheels if wheel.file in missing])
 
@@ -54,7 +54,9 @@ class ActionModule(NodeStep):
         self.result.update(changed=True, diff=protocol.diff(environment.CURRENT, wanted.earlier_pins, wanted.pins))
         if wanted.installer and not self._task.check_mode:
             parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
-            self.result["changed"] = self.call(HOURS, environment.build, environment.ROOT, *parts)
+            self.result["changed"] = self.call(
+                HOURS, environment.build, environment.ROOT, *parts, compiled=wanted.bytecode
+            )
 
     def controller(self, wanted: EnvironmentStep, depots: PerNode[str]) -> None:
         self.result.update(changed=True, diff=protocol.diff(login.ROOT, [], ["allready", *wanted.pins]))
@@ -100,4 +102,4 @@ class ActionModule(NodeStep):
 
 
 def _blobs(wheels: list[Wheel]) -> Lacking:
-    return {wheel.sha256: Blob(wheel.size, str(cache.stored(wheel))) for wheel in wheels}
+    return {wheel.sha256: Blob(wheel.size, str(paths.stored(wheel))) for wheel in wheels}
