@@ -58,8 +58,8 @@ class NodeStep(Step):
         """Runs `function` on this task's node. Raises NodeError, whose kind says why that failed."""
         request = _request(function, *args, **kwargs)
         with _connected(seconds):
-            # Not every way of becoming root leaves us standard input.
-            by_module = self.by_module or self._connection.become
+            # Not every way of becoming root leaves us standard input. Those that allow pipelining do.
+            by_module = self.by_module or (self._connection.become and not self._is_pipelining_enabled("new"))
             return _value(function, self._through_module(request) if by_module else self._direct(request))
 
     def stream(self, data: bytes, seconds: float, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -95,8 +95,9 @@ class NodeStep(Step):
         if ANSWER_MARK in done["stdout"]:
             return json.loads(done["stdout"].rpartition(f"\n{ANSWER_MARK}")[2].partition("\n")[0])
         said = done["stderr"].strip()[-1500:] or "the connection was closed by the node"
-        # Python ends with 1 after a traceback. Any other status is the shell's, or ssh's.
-        kinds: dict[int, FailureKind] = {1: "crashed", NOT_FOUND: "no-python"}
+        # Python ends with 1 after a traceback, and so does sudo. Any other status is the shell's, or ssh's.
+        by_sudo = self._connection.become and "Error" not in said and "not found" not in said
+        kinds: dict[int, FailureKind] = {1: "connection" if by_sudo else "crashed", NOT_FOUND: "no-python"}
         raise NodeError(said, kinds.get(done["rc"], "connection"))
 
     def _through_module(self, request: dict[str, Any]) -> Any:
