@@ -67,6 +67,10 @@ class NodeStep(Step):
         with _connected(seconds):
             return _value(function, self._direct(_request(function, *args, **kwargs), data))
 
+    def shell(self, seconds: float, *words: str) -> None:
+        with _connected(seconds):
+            self._low_level_execute_command(shlex.join(words))
+
     def download(self, path: str, to: str) -> None:
         with _connected(HOURS):
             self._connection.fetch_file(path, to)

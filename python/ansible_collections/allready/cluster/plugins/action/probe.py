@@ -59,7 +59,8 @@ class ActionModule(NodeStep):
         return self.call(seconds + 10, control.observe, own.directory, listeners, seconds)
 
     def close(self, listener: Listener) -> None:
-        self.call(15, control.close, listener.directory)
+        """With more nodes than forks this is the rule, so it starts no Python."""
+        self.shell(15, "rm", "-rf", "--", listener.directory)
 
     def verdict(
         self,
