@@ -10,7 +10,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -79,6 +79,19 @@ def must(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str
         shown = " ".join(word for word in command if not word.startswith("--set"))
         raise done.error(f"`{shown[:200]}` failed: {done.message}")
     return done.out
+
+
+def in_background(work: Callable[[], object]) -> None:
+    """Runs `work` in a process that outlives this call, and that SSH does not wait for."""
+    if os.fork():
+        return
+    try:
+        os.setsid()
+        for stream in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        work()
+    finally:
+        os._exit(0)
 
 
 def read(path: str) -> str:

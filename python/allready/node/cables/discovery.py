@@ -20,7 +20,7 @@ import time
 from dataclasses import dataclass, field
 
 from ..protocol import load
-from ..system import NodeError, read, read_json, run, write_json
+from ..system import NodeError, in_background, read, read_json, run, write_json
 
 # The EtherType that IEEE 802 sets aside for local experiments.
 _OURS, _EVERY_TYPE, _ARP = b"\x88\xb5", 3, b"\x08\x06"
@@ -51,17 +51,16 @@ class Hearing:
 def begin(node: str, token: str, bare: list[str], addressed: list[str]) -> str:
     """Only `bare` ports are switched on, and tried with large frames. Returns the helper's directory."""
     directory = tempfile.mkdtemp(dir="/run", prefix="allready-cables-")
-    if not os.fork():
+
+    def helper() -> None:
         try:
-            os.setsid()
-            for descriptor in range(3):
-                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
             signal.signal(signal.SIGTERM, lambda *_: sys.exit())
             _search(directory, f"{token} {json.dumps(node)}".encode(), bare, addressed)
         finally:
             time.sleep(0 if os.path.exists(f"{directory}/end") else 5)
             shutil.rmtree(directory, ignore_errors=True)
-            os._exit(0)
+
+    in_background(helper)
     return directory
 
 

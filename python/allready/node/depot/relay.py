@@ -17,7 +17,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import BinaryIO
 
-from ..system import NodeError
+from ..system import NodeError, in_background
 from . import blobs
 from .blobs import Piece
 
@@ -42,17 +42,16 @@ def start(root: str, address: str, peers: list[str], token: str, paths: dict[str
         return None
     session = tempfile.mkdtemp(prefix="allready-relay-")
     open(f"{session}/coming", "w").close()
+
+    def serve() -> None:
+        try:
+            # With few forks, this node's turn may come only after others have had all `size` bytes.
+            _Server(root, session, token, paths).run(server, peers, _IDLE_SECONDS + size / _SLOWEST)
+        finally:
+            close(session)
+
     with server:
-        if os.fork() == 0:
-            try:
-                os.setsid()
-                for stream in range(3):  # or SSH would wait for us
-                    os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-                # With few forks, this node's turn may come only after others have had all `size` bytes.
-                _Server(root, session, token, paths).run(server, peers, _IDLE_SECONDS + size / _SLOWEST)
-            finally:
-                close(session)
-                os._exit(0)
+        in_background(serve)
         return Relay(address, server.getsockname()[1], token, session)
 
 

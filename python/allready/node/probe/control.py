@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import containers, protocol
 from ..jobs import units
-from ..system import NodeError, read, read_json, write_json
+from ..system import NodeError, in_background, read, read_json, write_json
 from .observations import Listener, Observed, ProbePlan
 
 
@@ -24,7 +24,7 @@ def listen(plan: ProbePlan) -> Listener:
         if plan.as_a_job or plan.container:
             _start_as_a_job(plan, directory)
         else:
-            _start_here(directory)
+            in_background(lambda: keep(directory))  # a probe of the paths alone does not look at a job's limits
         opened = _await(directory, "listening.json", 90)
         return Listener(plan.address, plan.ssh_port, opened["ports"], directory, opened["rails"])
     except BaseException:
@@ -37,18 +37,6 @@ def _start_as_a_job(plan: ProbePlan, directory: str) -> None:
     if plan.container:
         containers.ensure_image(plan.container)
     units.start(os.path.basename(directory), "probe", directory)
-
-
-def _start_here(directory: str) -> None:
-    """Enough for a probe of the paths alone, which does not look at a job's limits."""
-    if not os.fork():
-        try:
-            os.setsid()
-            for descriptor in range(3):
-                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-            keep(directory)
-        finally:
-            os._exit(0)
 
 
 def observe(directory: str, peers: dict[str, Listener], seconds: float) -> Observed:
