@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allready.bench import plan as bench_plan
-from allready.check import plan, torch_rules, verdict
+from allready.check import hardware_rules, plan, torch_rules, verdict
 from allready.check.evidence import Evidence
 from allready.config.request import Request
 from allready.jobs import plan as job_plan
@@ -202,7 +202,7 @@ def test_a_lost_gpu_that_the_settings_leave_out_is_no_fault_and_is_hidden_from_j
     node = survey("n1", gpus=two, health=Health(xids=["NVRM: Xid (PCI:0000:01:00): 79, GPU has fallen off the bus."]))
 
     def causes(whole):
-        return [f.cause for f in gpu_rules.driver(whole, "n1") + torch_rules.hardware(whole, "n1")]
+        return [f.cause for f in gpu_rules.driver(whole, "n1") + hardware_rules.recorded_errors(whole, "n1")]
 
     assert causes(cluster(node)) == causes(cluster(node, ignore_gpus=("00:00.0",))) == ["gpu-fault", "gpu-fault"]
     spared = cluster(node, ignore_gpus=("01:00.0",))
@@ -235,7 +235,7 @@ def test_findings_number_gpus_as_nvidia_smi_does():
     three.reading.cards[1].uncorrected_errors = 3
     whole = cluster(survey("n1", gpus=three, health=Health(xids=["NVRM: Xid (PCI:0000:02:00): 79, pid=1"])))
     second_that_torch_sees = replace(CUDA, gpus=[GpuTrial("A100"), GpuTrial("A100", "unspecified launch failure")])
-    found = torch_rules.compute(whole, "n1", second_that_torch_sees) + torch_rules.hardware(whole, "n1")
+    found = torch_rules.compute(whole, "n1", second_that_torch_sees) + hardware_rules.recorded_errors(whole, "n1")
     found += runtime.busy_gpus(whole, "n1", 3)
     assert [re.search(r"GPU (\d) ", finding.evidence)[1] for finding in found] == ["2", "1", "2", "0"]
     assert runtime.gpu_variables(whole, "n1", 3) == {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}

@@ -1,7 +1,9 @@
-"""What can be read of a machine at rest: PCIe lanes, NVLink and throttling."""
+"""What can be read of a machine at rest: PCIe lanes, NVLink, throttling and recorded errors."""
+
+import re
 
 from allready.check.evidence import Evidence
-from allready.model.causes import described
+from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
@@ -9,6 +11,9 @@ from allready.node.gpu import devices
 
 # Many slots have only this many lanes wired, and say nothing of it.
 _COMMON_LANES = 8
+_HARDWARE_XIDS = {48, 54, 64, 74, 79, 95, 136, 140, 143}
+_RESET_XIDS = {62, 109, 110, 119, 120, 156, 158}
+_WATCH_XIDS = {63, 92, 94}
 
 
 def lanes(seen: Evidence) -> list[Finding]:
@@ -62,4 +67,33 @@ def condition(cluster: Cluster, node: str) -> list[Finding]:
             evidence = f"{card} has {own.links_up} NVLinks up, and its like have {most}.{down}"
             fix = "See `nvidia-smi nvlink -s` there. Reboot it. If that stays, reseat the bridge or the board."
             found.append(Finding("gpu-fault", "error" if survey.gpus.nvswitch else "warning", [node], evidence, fix))
+    return found
+
+
+def recorded_errors(cluster: Cluster, node: str) -> list[Finding]:
+    """Those that the GPUs have counted, and those in the kernel's log."""
+    survey, found = cluster.surveys[node], []
+
+    def add(cause: Cause, severity: Severity, evidence: str, fix: str) -> None:
+        found.append(Finding(cause, severity, [node], evidence, fix))
+
+    reset = "When it is idle: sudo nvidia-smi --gpu-reset, or reboot. If it recurs, have the GPU replaced."
+    for card in cluster.cards(node):
+        if card.uncorrected_errors or card.repair_pending:
+            what = (
+                f"{card.uncorrected_errors} uncorrected ECC errors"
+                if card.uncorrected_errors
+                else "a memory repair that is pending or has failed"
+            )
+            add("gpu-fault", "error" if card.uncorrected_errors else "warning", f"{card} has {what}.", reset)
+    left_out = {device.bus[:-2] for device in survey.gpus.devices if device not in cluster.devices(node)}
+    logged = (survey.health.xids or []) if survey.health and cluster.devices(node) else []
+    lines = [line for line in logged if not any(bus in line.lower() for bus in left_out)]
+    by_number = {int(match[1]): line for line in lines if (match := re.search(r"\): (\d+)", line))}
+    for number, line in by_number.items():
+        if number in _HARDWARE_XIDS | _RESET_XIDS | _WATCH_XIDS:  # the rest are applications' faults
+            severity: Severity = "error" if number in _HARDWARE_XIDS else "warning"
+            fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
+            about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
+            add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
     return found

@@ -6,17 +6,13 @@ from allready.check.evidence import Evidence
 from allready.jobs import runtime
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
-from allready.model.findings import Finding, Severity
+from allready.model.findings import Finding
 from allready.network import fabric
 from allready.node.probe.observations import Torch
 from allready.readiness import environment_rules
 from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import catalogue
 from allready.stack.machines import Driver
-
-_HARDWARE_XIDS = {48, 54, 64, 74, 79, 95, 136, 140, 143}
-_RESET_XIDS = {62, 109, 110, 119, 120, 156, 158}
-_WATCH_XIDS = {63, 92, 94}
 
 
 def builds(seen: Evidence) -> list[Finding]:
@@ -132,33 +128,10 @@ def build_tools(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
     return [Finding("build-tools-missing", "error" if always else "warning", [node], evidence, fix)]
 
 
-def hardware(cluster: Cluster, node: str) -> list[Finding]:
-    survey, found = cluster.surveys[node], []
-
-    def add(cause: Cause, severity: Severity, evidence: str, fix: str) -> None:
-        found.append(Finding(cause, severity, [node], evidence, fix))
-
-    reset = "When it is idle: sudo nvidia-smi --gpu-reset, or reboot. If it recurs, have the GPU replaced."
-    for card in cluster.cards(node):
-        if card.uncorrected_errors or card.repair_pending:
-            what = (
-                f"{card.uncorrected_errors} uncorrected ECC errors"
-                if card.uncorrected_errors
-                else "a memory repair that is pending or has failed"
-            )
-            add("gpu-fault", "error" if card.uncorrected_errors else "warning", f"{card} has {what}.", reset)
-    left_out = {device.bus[:-2] for device in survey.gpus.devices if device not in cluster.devices(node)}
-    logged = (survey.health.xids or []) if survey.health and cluster.devices(node) else []
-    lines = [line for line in logged if not any(bus in line.lower() for bus in left_out)]
-    by_number = {int(match[1]): line for line in lines if (match := re.search(r"\): (\d+)", line))}
-    for number, line in by_number.items():
-        if number in _HARDWARE_XIDS | _RESET_XIDS | _WATCH_XIDS:  # the rest are applications' faults
-            severity: Severity = "error" if number in _HARDWARE_XIDS else "warning"
-            fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
-            about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
-            add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
+def misleading_interfaces(cluster: Cluster, node: str) -> list[Finding]:
+    survey = cluster.surveys[node]
     others = [nic.name for nic in survey.interfaces if nic.up and nic.addresses and fabric.misleads_nccl(nic)]
-    if cluster.cards(node) and others and "NCCL_SOCKET_IFNAME" not in survey.nccl_config:
-        evidence = f"Left to itself, as under a hand-typed torchrun, NCCL may pick {', '.join(others)}."
-        add("wrong-interface", "warning", evidence, "allready provision")
-    return found
+    if not cluster.cards(node) or not others or "NCCL_SOCKET_IFNAME" in survey.nccl_config:
+        return []
+    evidence = f"Left to itself, as under a hand-typed torchrun, NCCL may pick {', '.join(others)}."
+    return [Finding("wrong-interface", "warning", [node], evidence, "allready provision")]
