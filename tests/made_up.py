@@ -11,7 +11,8 @@ from allready.node.gpu.devices import Device, Gpus
 from allready.node.gpu.smi import Card, Reading
 from allready.node.interfaces import Interface, Route
 from allready.node.packages.model import Supply
-from allready.node.survey import Setup, Survey, System
+from allready.node.setup import Setup
+from allready.node.survey import Survey, System
 from allready.plugins import planning
 
 

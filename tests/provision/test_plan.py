@@ -14,7 +14,8 @@ from allready.node.firewall import nftables
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.gpu.smi import Process
 from allready.node.packages.model import Package, Supply
-from allready.node.survey import Setup, System
+from allready.node.setup import Setup
+from allready.node.survey import System
 from allready.provision import verdict
 from tests.made_up import cluster, gpus, provision, survey
 

@@ -10,7 +10,8 @@ from allready.node.gpu.smi import Card, Reading
 from allready.node.health import Health
 from allready.node.packages.model import Package
 from allready.node.rdma import Port
-from allready.node.survey import Setup, System
+from allready.node.setup import Setup
+from allready.node.survey import System
 from tests.made_up import cluster, nic, survey
 
 RTX3090 = ("NVIDIA GeForce RTX 3090", "2204", "8.6", 24576)

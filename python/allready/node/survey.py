@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import platform
 import pwd
@@ -15,38 +14,18 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import (
-    accounts,
-    boot,
-    containers,
-    dns,
-    environment,
-    files,
-    health,
-    hosts,
-    interfaces,
-    limits,
-    local,
-    login,
-    owned,
-    pcie,
-    rdma,
-)
-from .accounts import Accounts
+from . import containers, environment, health, hosts, interfaces, local, pcie, rdma, setup
 from .cables import ports
-from .cables.ports import Setting
-from .files import File
 from .firewall import reconcile
-from .firewall.policy import Policy
 from .gpu import devices, installation
 from .health import Health
 from .interfaces import Interface, Route
 from .jobs import board
 from .jobs.records import STATE_FILE, JobPart, jobs_root
-from .login import Login
 from .pcie import Lanes
 from .rdma import Port
-from .system import entries, free_bytes, read, run, which
+from .setup import Setup
+from .system import entries, free_bytes, read
 
 Purpose = Literal["provision", "check", "status", "job"]
 
@@ -59,37 +38,6 @@ class System:
     glibc: str
     kernel: str
     systemd: bool = True
-
-
-@dataclass
-class Setup:
-    """What only provisioning needs to know."""
-
-    pythons: dict[str, str]
-    """Paths of the system's interpreters, by version."""
-    files: dict[str, File] = field(default_factory=dict)
-    """allready's own drop-ins."""
-    programs: list[str] = field(default_factory=list)
-    ssh_ports: list[int] = field(default_factory=list)
-    ceilings: limits.Ceilings = field(default_factory=limits.Ceilings)
-    containers_running: bool = False
-    accounts: Accounts = field(default_factory=Accounts)
-    headers: list[str] = field(default_factory=list)
-    """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
-    firewall: Policy | None = None
-    """The stored policy, if the rules in force still match it."""
-    denier: str | None = None
-    """Another's firewall that denies by default."""
-    services: list[str] = field(default_factory=list)
-    """These two are read only where a default deny is asked for."""
-    in_dns: list[str] | None = None
-    """The addresses that DNS has for the host's name; None where it did not answer in time."""
-    has_local_root: bool = True
-    cables: list[Setting] = field(default_factory=list)
-    cables_in_force: bool = True
-    login: Login = field(default_factory=Login)
-    root_python: str = "/usr/bin/python3"
-    """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
 
 @dataclass
@@ -196,26 +144,7 @@ def survey(
     if found.gpus.devices and (provisioning or found.gpus.reading.failure or found.gpus.nvswitch):
         found.driver = installation.survey()
     if provisioning:
-        pythons = _pythons()
-        found.setup = Setup(
-            pythons=pythons,
-            headers=_headers(pythons),
-            files=_own_files(),
-            programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
-            ssh_ports=reconcile.ssh_ports(),
-            firewall=boot.policy_in_force(),
-            denier=reconcile.other_denier() if deny else None,
-            services=health.public_services() if deny else [],
-            in_dns=dns.addresses(found.fqdn or found.hostname),
-            has_local_root=os.path.isdir(local.ROOT),
-            login=login.survey(),
-            cables=ports.recorded(),
-            cables_in_force=ports.in_force(),
-            ceilings=limits.ceilings(),
-            containers_running=limits.containers_running(),
-            accounts=accounts.survey(members) if members else Accounts(),
-            root_python="/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable,
-        )
+        found.setup = setup.survey(found.fqdn or found.hostname, members, deny)
     found.notices, found.clock = board.read(), time.time()
     return found
 
@@ -268,23 +197,6 @@ def _system() -> System:
     )
 
 
-def _pythons() -> dict[str, str]:
-    """Only interpreters that every user can run, and final releases: Ubuntu 22.04's 3.11 is a candidate."""
-    found = {}
-    for path in glob.glob("/usr/local/bin/python3.*") + glob.glob("/usr/bin/python3.*"):
-        match = re.fullmatch(r"python(3\.\d+)", os.path.basename(path))
-        shared = os.path.realpath(path).startswith(("/usr/", "/opt/"))
-        if match and shared and re.fullmatch(r"Python [\d.]+\s*", run(path, "-V", seconds=10).out):
-            found[match[1]] = path
-    return found or {"{}.{}".format(*sys.version_info): sys.executable}
-
-
-def _headers(pythons: dict[str, str]) -> list[str]:
-    prefixes = {version: os.path.realpath(path).rpartition("/bin/")[0] for version, path in pythons.items()}
-    files = {version: f"{prefix}/include/python{version}/Python.h" for version, prefix in prefixes.items()}
-    return [name for name, path in {"c": "/usr/include/stdio.h", **files}.items() if os.path.exists(path)]
-
-
 def _fqdn(hostname: str) -> str | None:
     if "." in hostname:
         return hostname
@@ -301,7 +213,3 @@ def _fqdn(hostname: str) -> str | None:
     lookup.start()
     lookup.join(1)
     return next((name for name in answers if name.lower().startswith(f"{hostname.lower()}.")), None)
-
-
-def _own_files() -> dict[str, File]:
-    return {path: file for path in (*owned.FILES, "/etc/nccl.conf") if (file := files.inspect(path))}

@@ -10,7 +10,8 @@ from allready.model.findings import Finding
 from allready.node.gpu import devices
 from allready.node.gpu.installation import Installation, Kernel
 from allready.node.packages.model import Package, Repositories, Supply, upstream
-from allready.node.survey import Setup, Survey
+from allready.node.setup import Setup
+from allready.node.survey import Survey
 from allready.provision import systems
 from allready.stack import catalogue, supply
 from allready.stack.catalogue import numbers
