@@ -13,7 +13,7 @@ from ..system import NOT_FOUND, TIMED_OUT, Done, run
 Fault = Literal["absent", "not-loaded", "mismatch", "no-devices", "no-access", "lost", "hang", "unknown"]
 _FIELDS = (
     "index,uuid,name,pci.bus_id,pci.device_id,driver_version,memory.total,memory.used,compute_cap,"
-    "persistence_mode,mig.mode.current,ecc.errors.uncorrected.volatile.total,retired_pages.pending"
+    "mig.mode.current,ecc.errors.uncorrected.volatile.total,retired_pages.pending"
 )
 _NEWER_FIELDS = "remapped_rows.pending,remapped_rows.failure"
 _REPAIRS = ("retired_pages.pending", *_NEWER_FIELDS.split(","))
@@ -48,7 +48,6 @@ class Card:
     capability: str | None = None
     memory_mib: int | None = None
     used_mib: int | None = None
-    persistent: bool = False
     mig: bool = False
     uncorrected_errors: int | None = None
     repair_pending: bool = False
@@ -129,7 +128,6 @@ def _from_csv(text: str) -> list[Card]:
             capability=_version(cell.get("compute_cap")),
             memory_mib=_count(cell.get("memory.total")),
             used_mib=_count(cell.get("memory.used")),
-            persistent=cell.get("persistence_mode") == "Enabled",
             mig=cell.get("mig.mode.current") == "Enabled",
             uncorrected_errors=_count(cell.get("ecc.errors.uncorrected.volatile.total")),
             repair_pending=any(cell.get(name) in ("Yes", "1") for name in _REPAIRS),
@@ -160,7 +158,6 @@ def _from_xml(text: str) -> list[Card]:
                 driver=driver,
                 memory_mib=_count(gpu.findtext("fb_memory_usage/total")),
                 used_mib=_count(gpu.findtext("fb_memory_usage/used")),
-                persistent=gpu.findtext("persistence_mode") == "Enabled",
                 mig=gpu.findtext("mig_mode/current_mig") == "Enabled",
                 uncorrected_errors=sum(counts) if counts else None,
                 repair_pending=any(gpu.findtext(path) == "Yes" for path in pending),
