@@ -111,6 +111,13 @@ def test_arguments_arrive_byte_for_byte_and_outputs_can_be_fetched(cluster, proj
     assert seen == {"args": AWKWARD, "env": note, "files": ["./.gitignore", "./pkg/job.py", "./pyproject.toml"]}
 
 
+def test_a_long_log_comes_whole_and_in_order(cluster):
+    count = 3_000_000
+    job = cluster.allready("launch", "--nodes", "1", "--no-check", "--detach", "--no-python", "seq", count)
+    shown = cluster.allready("logs", "-f", job.succeeded().json["job"]).succeeded().err
+    assert re.findall(r"^\[n1:0\] (.*)", shown, re.MULTILINE) == list(map(str, range(1, count + 1)))
+
+
 def test_the_playbook_runs_a_script_from_shared_storage(cluster):
     cluster.on("n1", "install -d -o admin /srv/shared")
     cluster.put("n1", "/srv/shared/job.py", JOB)

@@ -1,8 +1,12 @@
 """Rule sets as nft and iptables list them. tests/e2e/test_firewalls.py runs the real programs."""
 
-import pytest
+import ipaddress
 
-from allready.node.firewall import iptables, nftables
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from allready.node.firewall import iptables, nftables, ufw
 from allready.node.firewall.policy import Policy
 
 POLICY = Policy(["10.0.0.1", "fd00::2"], [[29400, 29599]], [[29400, 29599]], [22], True, ["192.0.2.1"])
@@ -59,3 +63,10 @@ def test_our_chain_is_moved_back_to_the_head_of_input(monkeypatch):
         listing = ["-P INPUT DROP", *ahead, *ours]
         monkeypatch.setattr(iptables, "_listing", lambda program, own=listing: own * (program == "iptables"))
         assert len(iptables.changes(POLICY, guard=False)) == changes
+
+
+@given(st.sets(st.integers(1, 60), min_size=12), st.sets(st.integers(1, 9)))
+def test_ranges_for_ufw_admit_the_peers_and_nobody_else(four, six):
+    peers = [*(f"10.0.0.{number}" for number in four), *(f"fd00::{number}" for number in six)]
+    admitted = [str(address) for source in ufw._sources(peers) for address in ipaddress.ip_network(source)]
+    assert sorted(admitted) == sorted(peers)
