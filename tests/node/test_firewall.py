@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from allready.network import ports
 from allready.node.firewall import iptables, nftables, ufw
 from allready.node.firewall.policy import Policy
 
@@ -70,3 +71,9 @@ def test_ranges_for_ufw_admit_the_peers_and_nobody_else(four, six):
     peers = [*(f"10.0.0.{number}" for number in four), *(f"fd00::{number}" for number in six)]
     admitted = [str(address) for source in ufw._sources(peers) for address in ipaddress.ip_network(source)]
     assert sorted(admitted) == sorted(peers)
+
+
+@given(st.lists(st.integers(29300, 29700), min_size=2, max_size=2).map(sorted))
+def test_the_open_ports_are_the_rendezvous_and_the_ephemeral_ones_in_the_fewest_ranges(ephemeral):
+    wanted = {*range(29400, 29600), *range(ephemeral[0], ephemeral[1] + 1)}
+    assert ports.policy("peers", [], tuple(ephemeral), [22]).open_ports == ports._ranges(wanted)

@@ -14,7 +14,7 @@ def policy(mode: str, peers: list[str], ephemeral: tuple[int, int], ssh_ports: l
         return Policy()
     return Policy(
         peers=sorted(peers),
-        open_ports=_ranges({*_span(RENDEZVOUS), *_span(ephemeral)}),
+        open_ports=_joined(RENDEZVOUS, ephemeral),
         guarded_ports=_ranges(set(_span(RENDEZVOUS)) - set(ssh_ports)),
         ssh_ports=ssh_ports if mode == "deny" else [],
         default_deny=mode == "deny",
@@ -33,6 +33,11 @@ def free_pairs(listening: Collection[int], count: int, chance: random.Random) ->
 
 def _span(ends: tuple[int, int]) -> range:
     return range(ends[0], ends[1] + 1)
+
+
+def _joined(one: tuple[int, int], other: tuple[int, int]) -> list[list[int]]:
+    low, high = sorted([list(one), list(other)])
+    return [[low[0], max(low[1], high[1])]] if high[0] <= low[1] + 1 else [low, high]
 
 
 def _ranges(ports: set[int]) -> list[list[int]]:
