@@ -3,6 +3,7 @@ import fcntl
 import io
 import os
 import stat
+import time
 
 from rich.console import Console
 
@@ -22,6 +23,23 @@ def test_it_works_where_a_pipe_cannot_be_locked(tmp_path, monkeypatch):
     with channel.listening(tmp_path / "pipe", lambda *message: heard.append(message)):
         channel.send("note", "hello")
     assert heard == [("note", "hello")]
+
+
+def test_a_slow_reader_gets_everything_and_a_silent_sender_is_not_awaited(tmp_path, monkeypatch):
+    monkeypatch.setenv(channel.VARIABLE, str(tmp_path / "pipe"))
+    monkeypatch.setattr(channel, "_LINGER_TENTHS", 2)
+    heard = []
+
+    def as_a_pager(_, number):
+        time.sleep(0 if heard else 0.6)
+        heard.append(number)
+
+    with channel.listening(tmp_path / "pipe", as_a_pager):
+        lingering = os.open(tmp_path / "pipe", os.O_WRONLY)
+        for number in range(50):
+            channel.send("note", number)
+    os.close(lingering)
+    assert heard == list(range(50))
 
 
 def test_a_lost_outcome_is_no_success():

@@ -5,6 +5,7 @@ ansible-runner empties results over 700,000 characters, and spends a JSON event 
 
 import contextlib
 import fcntl
+import io
 import json
 import os
 import threading
@@ -15,6 +16,7 @@ from typing import Any
 VARIABLE = "ALLREADY_CHANNEL"
 # Around each message, so that one which was cut short does not spoil the next.
 _END = b"\0"
+_LINGER_TENTHS = 100
 
 
 def send(kind: str, value: object, text: bytes = b"") -> bool:
@@ -41,10 +43,18 @@ def listening(path: Path, receive: Callable[[str, Any], None]) -> Iterator[None]
     with contextlib.suppress(AttributeError, OSError):  # only Linux has it
         fcntl.fcntl(keeper, fcntl.F_SETPIPE_SZ, 1 << 20)
 
+    idle = threading.Event()
+
+    def take(pipe: io.FileIO) -> bytes:
+        idle.set()
+        data = pipe.read(1 << 20)
+        idle.clear()
+        return data
+
     def read() -> None:
         with open(source, "rb", buffering=0) as pipe:
             pieces: list[bytes] = []
-            while data := pipe.read(1 << 20):
+            while data := take(pipe):
                 *ends, rest = data.split(_END) if _END in data else [data]
                 for end in ends:
                     head, _, text = b"".join([*pieces, end]).partition(b"\n")
@@ -60,4 +70,8 @@ def listening(path: Path, receive: Callable[[str, Any], None]) -> Iterator[None]
         yield
     finally:
         os.close(keeper)
-        reader.join(10)
+        # Whoever reads our output may take any time. Only a sender that lingers in silence is not waited for.
+        silent = 0
+        while reader.is_alive() and silent < _LINGER_TENTHS:
+            reader.join(0.1)
+            silent = silent + 1 if idle.is_set() else 0
