@@ -11,7 +11,7 @@ from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.
 DEFAULTS = {
-    ("defaults", "forks", "ANSIBLE_FORKS"): "64",
+    ("defaults", "forks", "ANSIBLE_FORKS"): "128",
     ("defaults", "interpreter_python", "ANSIBLE_PYTHON_INTERPRETER"): "auto_silent",
     ("ssh_connection", "pipelining", "ANSIBLE_PIPELINING"): "true",
     # How long sudo may take, as when it asks a slow directory.
