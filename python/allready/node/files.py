@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import binascii
 import contextlib
 import hashlib
 import io
@@ -17,6 +18,7 @@ from . import environment, protocol
 from .system import NodeError, read, run, which, write
 
 PROGRAM, COMPILED = f"{environment.ROOT}/node.pyz", f"{environment.ROOT}/node-compiled.pyz"
+_SEAL_BYTES = 72
 
 
 @dataclass
@@ -43,24 +45,42 @@ def install(contents: dict[str, str], dry: bool) -> list[dict[str, str]]:
         diffs.append(protocol.diff(path, shown(path, before), shown(path, after)))
         if not dry:
             _write(path, data)
-    if PROGRAM in contents and not dry:
-        _write(COMPILED, _compiled(base64.b64decode(contents[PROGRAM])))
+    if PROGRAM in contents:
+        if not diffs and not compiled_is_sound():
+            diffs.append(protocol.diff(COMPILED, [], ["(a program)"]))
+        if not dry:
+            _write(COMPILED, _compiled(base64.b64decode(contents[PROGRAM])))
     return diffs
 
 
+def compiled_is_sound() -> bool:
+    """The bootstrap in `allready.plugins.remote` makes the same test before it runs the file."""
+    try:
+        with open(COMPILED, "rb") as file:
+            facts, data = os.fstat(file.fileno()), file.read()
+    except OSError:
+        return False
+    sealed = data == _sealed(data[:-_SEAL_BYTES], environment.sha256(PROGRAM) or "")
+    return sealed and (facts.st_uid, facts.st_mode & 0o7777) == (0, 0o644)
+
+
+def _sealed(body: bytes, digest: str) -> bytes:
+    """Ends in the hash of the archive that it was made from, and its own checksum."""
+    return b"%b%b%08x" % (body, digest.encode(), binascii.crc32(body))
+
+
 def _compiled(archive: bytes) -> bytes:
-    """With bytecode beside each source, which another version of Python passes over. It ends in the archive's hash."""
+    """With bytecode beside each source, which another version of Python passes over."""
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive)) as sources, zipfile.ZipFile(result, "w") as both:
-        both.comment = hashlib.sha256(archive).hexdigest().encode()
+        both.comment = bytes(_SEAL_BYTES)
         for name in sources.namelist():
-            both.writestr(zipfile.ZipInfo(name), source := sources.read(name))
+            both.writestr(zipfile.ZipInfo(name), source := sources.read(name), zipfile.ZIP_DEFLATED)
             code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
             # Flag 1: it is not to be compared with its source.
-            both.writestr(
-                zipfile.ZipInfo(f"{name}c"), util.MAGIC_NUMBER + b"\1\0\0\0" + util.source_hash(source) + code
-            )
-    return result.getvalue()
+            head = util.MAGIC_NUMBER + b"\1\0\0\0" + util.source_hash(source)
+            both.writestr(zipfile.ZipInfo(f"{name}c"), head + code, zipfile.ZIP_DEFLATED)
+    return _sealed(result.getvalue()[:-_SEAL_BYTES], hashlib.sha256(archive).hexdigest())
 
 
 def shown(path: str, text: str) -> list[str]:

@@ -89,4 +89,5 @@ def _headers(pythons: dict[str, str]) -> list[str]:
 
 
 def _own_files() -> dict[str, File]:
-    return {path: file for path in (*owned.FILES, "/etc/nccl.conf") if (file := files.inspect(path))}
+    paths = [path for path in (*owned.FILES, "/etc/nccl.conf") if path != files.COMPILED or files.compiled_is_sound()]
+    return {path: file for path in paths if (file := files.inspect(path))}
