@@ -1,23 +1,25 @@
 """Following a job on one node, and waiting for it to stop."""
 
+import contextlib
 import os
 import shlex
 import time
 from dataclasses import replace
+from typing import IO
 
 from ansible.utils.display import Display
 
 from allready.node.jobs import control
 from allready.node.jobs.records import Excerpt, News
 from allready.node.system import NodeError
-from allready.plugins.remote import NodeStep
+from allready.plugins.remote import NodeStep, connected
 from allready.plugins.step import say
 from allready.report.job_output import JobOutput
 from allready.runner import channel
 
 # Each poll starts a Python on the node, which a benchmark would feel.
 _POLL_SECONDS = 12
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _SILENT_SECONDS = 1 << 20, 60
 _MARK = b"allready-log-begins\n"
 
 
@@ -86,11 +88,25 @@ class JobStep(NodeStep):
             return 0
         shown, rest = 0, b""
         with process:
-            # A login script may print first.
-            while (line := process.stdout.readline()) and not line.endswith(_MARK):
-                pass
-            while piece := process.stdout.read(_PIECE_BYTES):
-                end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r") + 1 or len(piece)
-                self._show(os.path.basename(path), rest + piece[:end], output)
-                shown, rest = shown + len(rest) + end, piece[end:]
+            # The next poll takes up what is left, and knows what to make of a node that has gone.
+            with contextlib.suppress(NodeError):
+                with connected(_SILENT_SECONDS):
+                    while (line := process.stdout.readline()) and not line.endswith(_MARK):
+                        pass  # a login script may print first
+                while piece := _next_piece(process.stdout):
+                    if not (end := _end_of_lines(piece)):
+                        break
+                    self._show(os.path.basename(path), rest + piece[:end], output)
+                    shown, rest = shown + len(rest) + end, piece[end:]
+            process.kill()
         return shown
+
+
+def _next_piece(stream: IO[bytes]) -> bytes:
+    with connected(_SILENT_SECONDS):
+        return stream.read(_PIECE_BYTES)
+
+
+def _end_of_lines(piece: bytes) -> int:
+    """Only a line that fills a whole piece is cut."""
+    return piece.rfind(b"\n") + 1 or piece.rfind(b"\r") + 1 or (len(piece) if len(piece) == _PIECE_BYTES else 0)

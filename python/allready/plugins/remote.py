@@ -58,22 +58,22 @@ class NodeStep(Step):
     def call(self, seconds: float, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `function` on this task's node. Raises NodeError, whose kind says why that failed."""
         request = _request(function, *args, **kwargs)
-        with _connected(seconds):
+        with connected(seconds):
             # Not every way of becoming root leaves us standard input. Those that allow pipelining do.
             by_module = self.by_module or (self._connection.become and not self._is_pipelining_enabled("new"))
             return _value(function, self._through_module(request) if by_module else self._direct(request))
 
     def stream(self, data: bytes, seconds: float, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """The same, with `data` on the function's standard input."""
-        with _connected(seconds):
+        with connected(seconds):
             return _value(function, self._direct(_request(function, *args, **kwargs), data))
 
     def shell(self, seconds: float, *words: str) -> None:
-        with _connected(seconds):
+        with connected(seconds):
             self._low_level_execute_command(shlex.join(words))
 
     def download(self, path: str, to: str) -> None:
-        with _connected(HOURS):
+        with connected(HOURS):
             self._connection.fetch_file(path, to)
 
     def open_stream(self, command: str) -> "subprocess.Popen[bytes] | None":
@@ -132,7 +132,7 @@ class _Overdue(BaseException):
 
 
 @contextlib.contextmanager
-def _connected(seconds: float) -> Iterator[None]:
+def connected(seconds: float) -> Iterator[None]:
     """Gives the use of the connection a deadline, and makes a NodeError of its failure."""
 
     def expire(*_: object) -> None:

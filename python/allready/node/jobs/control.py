@@ -29,11 +29,12 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float, ex
         unread = {} if offsets is None else {n: os.path.getsize(f"{directory}/{n}") - offsets.get(n, 0) for n in names}
         # The last piece of a backlog is left to the next poll, which knows where a line may be cut.
         backlog = {f"{directory}/{n}": size - _POLL_BYTES // 2 for n, size in unread.items() if size > 2 * _POLL_BYTES}
-        if backlog and excerpt.streams:
-            return News(read_json(f"{directory}/job.json").get("nodes"), offsets=offsets, backlog=backlog)
-        names = [name for name, size in unread.items() if size > 0]
+        backlog = backlog if excerpt.streams else {}
+        names = [name for name, size in unread.items() if size > 0 and f"{directory}/{name}" not in backlog]
         logs = {} if offsets is None else _new_lines(directory, names, offsets, whole_lines=running)
         logs = {name: text for name, text in logs.items() if not all(HARMLESS in line for line in text.splitlines())}
+        if backlog:
+            return News(read_json(f"{directory}/job.json").get("nodes"), None, logs, offsets, backlog=backlog)
         if logs or not running or time.monotonic() > deadline:
             own = read_json(f"{directory}/job.json")
             report = None if running or any(size >= _POLL_BYTES for size in unread.values()) else _report(directory)
