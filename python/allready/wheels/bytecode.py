@@ -10,6 +10,7 @@ import tempfile
 import warnings
 import zipfile
 import zlib
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from importlib import util
 from pathlib import Path
@@ -63,16 +64,20 @@ def _compile(wheel: str, names: list[str]) -> list[tuple[str, bytes]]:
     return found
 
 
+def _sources(wheel: str) -> list[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    return [name for name in names if name.endswith(".py") and not re.search(NEVER_IMPORTED, f"/site-packages/{name}")]
+
+
 def _main(target: str, *wheels: str) -> None:
+    sources = {wheel: _sources(wheel) for wheel in wheels}
+    # Where two wheels hold one path, there is no telling whose file is installed.
+    holders = Counter(name for names in sources.values() for name in names)
     with ProcessPoolExecutor() as pool, zipfile.ZipFile(target, "w") as result:
         result.comment, batches = util.MAGIC_NUMBER, []
-        for wheel in wheels:
-            with zipfile.ZipFile(wheel) as archive:
-                names = [
-                    n
-                    for n in archive.namelist()
-                    if n.endswith(".py") and not re.search(NEVER_IMPORTED, f"/site-packages/{n}")
-                ]
+        for wheel, held in sources.items():
+            names = [name for name in held if holders[name] == 1]
             batches += [pool.submit(_compile, wheel, names[at : at + _BATCH]) for at in range(0, len(names), _BATCH)]
         for name, code in (own for batch in batches for own in batch.result()):
             result.writestr(zipfile.ZipInfo(name), code)
