@@ -55,12 +55,14 @@ class PathRules:
         found = []
         for node in self._order:
             survey, own = self._cluster.surveys[node], self._links[node].interface
-            tried = [peer for peer in self._order if (node, peer) in self._paths]
-            for peer in (peer for peer in tried if self._cluster.surveys[peer].machine != survey.machine):
+            others = [peer for peer in self._order if self._cluster.surveys[peer].machine != survey.machine]
+            tried = {peer: self._paths[node, peer] for peer in others if (node, peer) in self._paths}
+            # The routes show a fault also toward a peer that a sample left out.
+            for peer in dict.fromkeys([*tried, *others]):
                 address = self._links[peer].address
                 way = fabric.route_to(survey.routes, address)
                 if way != own:
-                    broken = self._paths[node, peer].blocked
+                    broken = peer in tried and tried[peer].blocked
                     evidence = f"Its route to {peer} ({address}) " + (f"leaves by {way}" if way else "is missing")
                     fix = (
                         f"See `ip route get {address}` there. Move {way or 'it'} to a subnet of its own, or set "
