@@ -95,6 +95,8 @@ class NodeStep(Step):
         command = shlex.join(
             [named if named.startswith("/") and " " not in named else found, "-I", "-S", "-c", _COMMAND]
         )
+        if self._connection.become:  # as a module would have it, such as a play's proxy for an image's pull
+            command = f"{self._compute_environment_string()} {command}".strip()
         payload = f"{json.dumps(_BOOTSTRAP)}\n{json.dumps({**request, 'archive': _ARCHIVE, 'digest': _DIGEST})}"
         done = self._low_level_execute_command(command, in_data=payload.encode() + b"\n" + data)
         if ANSWER_MARK in done["stdout"]:
