@@ -2,6 +2,7 @@ import io
 
 from rich.console import Console
 
+from allready.runner.events import Events
 from allready.runner.progress import Progress
 
 TASKS = [
@@ -12,14 +13,16 @@ TASKS = [
 ]
 
 
-def piped(verbose):
+def piped(verbose, tasks=TASKS):
     console = Console(file=io.StringIO(), force_terminal=False)
     progress = Progress(console, console, verbose)
+    events = Events(progress, io.StringIO(), False, print)
     with progress.showing():
-        for task, action, word in TASKS:
+        for task, action, word in tasks:
             for node in ("n1", "n2"):
-                progress.started(node, task, action)
-                progress.finished(node, task, word, action)
+                data = {"host": node, "task": task, "task_action": action, "res": {"changed": word == "changed"}}
+                for kind in ("start", "skipped" if word == "skipped" else "ok"):
+                    events.from_runner({"event": f"runner_on_{kind}", "event_data": data})
     return console.file.getvalue().splitlines()
 
 
@@ -32,3 +35,7 @@ def test_a_pipe_gets_a_line_for_each_phase_and_with_v_for_each_node_and_task():
     assert [line.split(maxsplit=2) for line in piped(verbose=True)] == [
         [node, word, task] for task, _, word in TASKS for node in ("n1", "n2")
     ]
+
+
+def test_a_phase_that_is_skipped_is_not_announced():
+    assert piped(False, [TASKS[0], ("Listen", "allready.cluster.probe", "skipped")]) == ["Reading the nodes ..."]

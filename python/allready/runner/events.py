@@ -86,15 +86,15 @@ class Events:
         return outcome
 
     def _ended(self, word: str | None, node: str, task: str, data: dict[str, Any]) -> None:
-        result = data.get("res") or {}
+        result, action = data.get("res") or {}, data.get("task_action", "")
         # A step for the whole cluster says nothing about the node that it happens to run for.
-        on_node = not (result.get("for_cluster") or _ONLY_STRUCTURE.fullmatch(data.get("task_action", "")))
+        on_node = not (result.get("for_cluster") or _ONLY_STRUCTURE.fullmatch(action))
         if word == "ok" and result.get("changed"):
             word = "to change" if self._dry else "changed"
             self.changes[node] = self.changes.get(node, 0) + 1
-        self._progress.finished(
-            node, task, ("failed" if "failure" in result else word) if on_node else None, data.get("task_action", "")
-        )
+        if word:
+            self._progress.reached(action)
+        self._progress.finished(node, task, ("failed" if "failure" in result else word) if on_node else None, action)
         for item in result.get("results", [result]) if word == "to change" else []:
             self._progress.diff(item.get("diff", []))
         if word in ("failed", "unreachable") and not (data.get("ignore_errors") or result.get("reported")):

@@ -53,6 +53,11 @@ class Progress:
         if task not in self._changed:
             self._tell_changes()
         self._busy[node] = task
+        # Ansible starts even a task that it then skips. Only the survey is both certain and possibly slow.
+        if action.endswith(".survey"):
+            self.reached(action)
+
+    def reached(self, action: str) -> None:
         phase = _PHASES.get(action.removeprefix("allready.cluster."))
         if phase and phase not in self._phases and not (self._live or self._verbose):
             self._phases.add(phase)
