@@ -23,6 +23,7 @@
     scope: "{{ __allready_scope.value }}"
     surveys: __allready_survey
   when:
+    - inventory_hostname in __allready_scope.value.selected
     - __allready_survey.value is defined
     - (__allready_scope.value.request.job_packages + __allready_scope.value.request.job_requirements) | length > 0
   register: __allready_installed
