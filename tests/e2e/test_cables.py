@@ -94,4 +94,4 @@ def test_a_pair_uses_both_its_links_and_a_swap_is_named(site):
     assert ("cabling", ["n1", "n2"]) in swapped.errors
     assert "of n2, though both ports have a link" in swapped.err
     site.allready("node remove", "n2", *AUTO).succeeded()
-    assert "198.19" not in site.on("n1", LOOK) + site.on("n2", LOOK)
+    assert "198.19" not in "".join(site.on(node, "ip address; ip route") for node in ("n1", "n2"))
