@@ -57,7 +57,9 @@ def start(tmp_path, monkeypatch):
             with open(f"{directory}/job.json", "w") as file:
                 json.dump(asdict(job), file)
             started.append(subprocess.Popen([sys.executable, "-c", SUPERVISE, directory]))
-        eventually(lambda: all(os.path.exists(f"{records.directory(JOB, n)}/rank-{r}.log") for r, n in enumerate("ab")))
+        logs = [f"{records.directory(JOB, node)}/rank-{rank}.log" for rank, node in enumerate("ab")]
+        # A job that fails at once on one node may never start on the other.
+        eventually(lambda: all(map(os.path.exists, logs)) or all(own.poll() is not None for own in started))
         return started
 
     yield both
