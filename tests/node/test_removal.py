@@ -24,6 +24,6 @@ def test_only_our_own_files_go_whatever_the_others_are_called(tmp_path):
 
 def test_every_file_that_a_role_writes_is_listed():
     tasks = "".join(path.read_text() for path in ROOT.glob("roles/*/tasks/*.yml"))
-    written = set(re.findall(r"(/(?:etc|opt)/\S+): ", tasks))
+    written = set(re.findall(r"(/(?:etc|opt)/[^\s']+)'?: ", tasks))
     assert len(written) > 5
     assert written <= set(owned.FILES)
