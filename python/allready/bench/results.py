@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from allready.jobs import verdict
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
+from allready.model.wording import counted
 from allready.node.jobs.records import Report
 
 # A rank saves its report every second; one that has not for this long was frozen.
@@ -89,7 +90,7 @@ def judge(expected: Expected, reports: dict[str, Report], unreached: list[Findin
     # On a node with several GPUs, only some ranks touch the network.
     transport = ", ".join([name for name in transports if not name.startswith(("P2P", "SHM"))] or transports) or None
     summary = [
-        f"{expected.collective.capitalize()} with {where}: {expected.world_size} ranks on "
+        f"{expected.collective.capitalize()} with {where}: {counted(expected.world_size, 'rank')} on "
         f"{', '.join(expected.ranks)}, over {transport or 'an unknown transport'}"
     ]
     direct = [node for node, own in results.items() if any(result.gpudirect for result in own)]

@@ -1,4 +1,4 @@
-"""Tables and times, as every command writes them."""
+"""Tables, times and counts, as every command writes them."""
 
 import time
 
@@ -14,3 +14,7 @@ def columns(rows: list[tuple[str, ...]], align: str) -> list[str]:
 def moment(seconds: float) -> str:
     """Within a week, the day's name is enough."""
     return time.strftime("%a %H:%M" if time.time() - seconds < 6 * 86400 else "%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

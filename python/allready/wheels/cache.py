@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Lock, Platform
+from allready.model.wording import counted
 from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
@@ -134,7 +135,7 @@ class WheelCache:
             known = self._known(platform)
             wheels = [known[_key(pin)] for pin in pins if _key(pin) in known]
             if new := [pin for pin in pins if _key(pin) not in known]:
-                self._say(f"Downloading {len(new)} wheels for {platform} ...")
+                self._say(f"Downloading {counted(len(new), 'wheel')} for {platform} ...")
                 inbox = home / "inbox"
                 shutil.rmtree(inbox, ignore_errors=True)
                 tools.download(new, platform, index, inbox)

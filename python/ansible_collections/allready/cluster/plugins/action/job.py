@@ -11,6 +11,7 @@ from allready.jobs import plan, runtime, selection
 from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
 from allready.model.findings import Finding, Outcome, merged
+from allready.model.wording import counted
 from allready.node.depot.trees import Cargo
 from allready.node.jobs import control, installed, start, turns
 from allready.node.jobs.installed import Installed
@@ -74,7 +75,7 @@ class ActionModule(JobStep):
         jobs = plan.jobs(cluster, request, placement, program)
         identity = jobs[cluster.selected[0]].id
         purpose = {"fabric": ", one a node", "pairs": ", in pairs", "rpc": ", for RPC"}.get(sequel.kind, "")
-        say(f"Job {identity}: {placement.world_size} ranks on {', '.join(cluster.selected)}{purpose}")
+        say(f"Job {identity}: {counted(placement.world_size, 'rank')} on {', '.join(cluster.selected)}{purpose}")
         if sequel.kind == "script" and placement.findings:  # the verdict may be weeks away
             say(text.render(Outcome(placement.findings)))
         if not channel.send("job", identity):
