@@ -48,10 +48,10 @@ bench: setup ## Run a verified all-reduce
 test: .venv/.torch ## Run the tests; those on the lab need root
 	$(BIN)/pytest --timeout 900
 
-test-quick: setup ## Run the tests that need neither the lab nor torch
-	$(BIN)/pytest -m 'not (lab or torch or driver or gpu)'
+test-quick: setup ## Run the tests of the logic, in under a minute
+	$(BIN)/pytest -m 'not (lab or torch or processes or slow or driver or gpu)'
 
-test-slow: setup ## Run the longest lab tests: Podman, interruptions, unusual ways in
+test-slow: .venv/.torch ## Run the longest tests: Podman, interruptions, unusual ways in
 	$(BIN)/pytest --timeout 3600 -m slow
 
 test-driver: setup ## Install real and stand-in driver packages on lab nodes (slow; needs root)

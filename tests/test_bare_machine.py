@@ -29,7 +29,10 @@ def bare_python(directory, names):
     return directory / "bin/python"
 
 
-def test_the_gpu_suite_passes_without_sshd_systemd_or_a_network(tmp_path):
+@pytest.mark.parametrize(
+    "chosen", ["check or status or other_collectives", pytest.param("test", marks=pytest.mark.slow)]
+)
+def test_the_gpu_suite_passes_without_sshd_systemd_or_a_network(tmp_path, chosen):
     apart = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     if os.geteuid() and run(*apart, "true").status:
         pytest.skip("this user may not make a network namespace")
@@ -37,7 +40,6 @@ def test_the_gpu_suite_passes_without_sshd_systemd_or_a_network(tmp_path):
     python = bare_python(tmp_path / "bare", ["torch", "numpy", "pytest"])
     assert run(python, "-c", "import ansible").status == 1
     suite = ["make", "test-gpu", "DEVICE=cpu", f"PYTHON={python}", f"WHEELS={tmp_path}/wheels"]
-    result = run(
-        *apart, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *suite, env={"PATH": "/usr/bin:/bin:/usr/sbin"}
-    )
-    assert re.search(r"= \d+ passed in", result.succeeded().out), result.text
+    env = {"PATH": "/usr/bin:/bin:/usr/sbin", "PYTEST_ADDOPTS": f"-k '{chosen}'"}
+    result = run(*apart, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *suite, env=env)
+    assert re.search(r"= \d+ passed(, \d+ deselected)? in", result.succeeded().out), result.text

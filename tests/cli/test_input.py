@@ -5,6 +5,7 @@ import pytest
 from tests.commands import run
 from tests.driving import BIN, Site, allready
 
+pytestmark = pytest.mark.processes
 HOSTS = "[cluster]\na\nb\n[all:vars]\nansible_connection=local\n"
 CASES = [
     (HOSTS, "nodes=0", "nodes cannot be '0'"),

@@ -32,7 +32,7 @@ def test_unequal_process_counts(cluster):
     [
         ("corrupt", "wrong-result", "1 on rank 1 (n2)"),
         ("missing", "peer-lost", "Rank 1 on n2 never joined"),
-        ("hung", "peer-lost", "Rank 1 on n2 stopped taking part"),
+        pytest.param("hung", "peer-lost", "Rank 1 on n2 stopped taking part", marks=pytest.mark.slow),
         pytest.param("frozen", "peer-lost", "Rank 1 on n2 stopped taking part", marks=pytest.mark.slow),
     ],
 )

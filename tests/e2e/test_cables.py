@@ -71,6 +71,7 @@ def test_a_triangle_is_drawn_used_kept_and_undone(site):
     assert site.everywhere(LOOK) == site.before
 
 
+@pytest.mark.slow
 def test_a_pair_uses_both_its_links_and_a_swap_is_named(site):
     site.on("n3", "ip link del odd2; ip link del odd4")
     site.wire("n1:odd8", "n2:odd9")

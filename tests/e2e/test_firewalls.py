@@ -124,6 +124,7 @@ def test_a_departed_peer_loses_its_rules(site, tmp_path):
 
 
 @pytest.mark.usefixtures("restored")
+@pytest.mark.slow
 def test_default_deny_and_hands_off(site):
     site.allready("provision", "--limit", "n5", "-e", "allready_firewall=deny").succeeded()
     site.on("n5", LISTEN)

@@ -69,6 +69,7 @@ def test_the_manuals_site_yml_and_the_commands(installed, stock, cluster):
     assert installed("allready", "status", "--json", "-i", stock.inventory).succeeded().json["last_bench"]
 
 
+@pytest.mark.slow
 def test_one_part_alone_and_parts_that_share_a_survey(installed, stock):
     play = ("ansible-playbook", "-i", stock.inventory)
     stock.inventory.write_text(f"{stock.inventory.read_text()}    allready_hosts: false\n")

@@ -198,12 +198,14 @@ def test_ddp_finishes_from_its_checkpoint_after_a_worker_is_killed(cluster):
     assert re.search(r"resumed from step [246]0\n(.|\n)*finished 80 steps on 2 ranks", rest)
 
 
+@pytest.mark.slow
 def test_the_rpc_example_learns(cluster):
     result = cluster.allready("launch", "--nodes", "3", ROOT / "examples/rpc_split.py", "--steps", "60").succeeded()
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.err)]
     assert losses[-1] < losses[0] / 2
 
 
+@pytest.mark.slow
 def test_an_outage_of_25_s_is_told_and_borne_and_a_slow_checkpoint_is_finished(cluster, project):
     port = host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", "n2"])
     with cluster.start("launch", "--nodes", "2", "--no-check", project / "pkg/job.py", "wait", "8") as launch:

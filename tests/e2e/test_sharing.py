@@ -127,7 +127,7 @@ def test_only_an_administrator_stops_anothers_job_and_its_owner_reads_who_did(si
 
 def test_a_drained_node_that_is_dead_fails_nobody(site):
     kim, cpu = site.laptop("kim"), ("-e", "allready_device=cpu")
-    with site.broken("dead-node n2"):
+    with site.long_dead("n2"):
         refused = kim.allready("launch", "--nodes", "2", "--no-python", "true")
         assert f"allready launch -i {kim.inventory} --hosts n1 --no-python true" in refused.err
         site.allready("node drain", "n2", "--reason", "new {{ fan }}").succeeded()
@@ -173,6 +173,7 @@ def test_the_manuals_timer_writes_metrics_that_promtool_accepts_and_alerts(site)
     assert re.search(r'allready_bench_bus_bandwidth_bytes_per_second\{collective="all-reduce"\} [1-9]', written)
 
 
+@pytest.mark.slow
 def test_the_lists_follow_a_node_that_is_removed(site):
     site.allready("node remove", "n3").succeeded()
     ran = site.laptop("kim").allready("launch", "--no-check", "--no-python", "true").succeeded()

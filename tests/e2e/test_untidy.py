@@ -68,6 +68,7 @@ def test_the_same_addresses_behind_two_jump_hosts_are_two_clusters(stock, tmp_pa
         assert site.allready("status", "-e", "allready_env=/opt/e").succeeded().json["nodes"][0]["torch"] == node
 
 
+@pytest.mark.slow
 def test_a_python_without_memfd_a_slow_login_and_odd_sudos(stock):
     stock.without_torch().put(
         "n1",

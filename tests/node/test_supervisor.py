@@ -17,6 +17,7 @@ from allready.node.jobs import control, expiry, records, store
 from allready.storage.paths import PACKAGE
 from tests.commands import eventually
 
+pytestmark = pytest.mark.processes
 JOB = "20260101-000000-aaaa"
 SUPERVISE = "import sys; from allready.node.jobs.supervisor import supervise; supervise(sys.argv[1])"
 WAIT = "import time; print('up'); time.sleep(99)"
