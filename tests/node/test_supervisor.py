@@ -130,7 +130,7 @@ def test_a_node_that_does_not_come_back_ends_the_job_with_the_line_to_go_on(star
 
 
 def test_a_command_that_the_node_lacks_is_a_missing_package(start):
-    start(WAIT, WAIT, no_python=True)
+    start(["sleep", "99"], WAIT, no_python=True)
     assert [f.cause for f in verdict.judge({node: report(node) for node in "ab"}, [])] == ["package-missing"]
 
 
