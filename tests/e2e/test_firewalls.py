@@ -114,6 +114,7 @@ def test_rules_and_names_outlast_a_reboot_a_reload_and_cloud_init(site):
 
 
 @pytest.mark.usefixtures("restored")
+@pytest.mark.slow
 def test_a_departed_peer_loses_its_rules(site, tmp_path):
     smaller = tmp_path / "inventory.yml"
     smaller.write_text(site.inventory.read_text().replace("    n5: null\n", ""))

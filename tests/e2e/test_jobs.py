@@ -144,6 +144,7 @@ def test_the_first_real_error_is_shown_and_nothing_is_left(cluster, project):
     assert cluster.allready("logs", result.json["job"]).findings == result.findings
 
 
+@pytest.mark.slow
 def test_two_jobs_at_once_and_stopping_one(cluster, project):
     old, young = (f"/home/admin/.local/state/allready/jobs/20200101-000000-{end}/n1" for end in ("aaaa", "cccc"))
     cluster.on(
@@ -171,6 +172,7 @@ def test_ctrl_c_stops_the_job_everywhere(cluster, project):
     assert (launch.returncode, cluster.leftovers()) == (130, "")
 
 
+@pytest.mark.slow
 def test_a_cut_link_ends_a_detached_job(cluster, project):
     job = detached(cluster, project, "--nodes", "3", "-e", "allready_patience=10")
     port = host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", "n2"])

@@ -18,6 +18,7 @@ def test_a_second_provision_changes_nothing(cluster):
     assert "Nothing to change" in result.out
 
 
+@pytest.mark.slow
 def test_two_playbooks_in_one_run_share_nothing_stale(cluster):
     ran = cluster.playbook("playbooks/provision.yml", "launch.yml", "-e", "nodes=2 max_bytes=4K").succeeded()
     assert "2 ranks on n1, n2, over TCP" in ran.out
