@@ -132,3 +132,12 @@ def test_a_dead_nvlink_and_a_throttled_gpu_are_named():
     health = Health(gpus={card.uuid: state for card, state in zip(cards.reading.cards, states, strict=True)})
     found = hardware_rules.condition(cluster(survey("n1", gpus=cards, health=health)), "n1")
     assert [(f.cause, f.evidence[:5]) for f in found] == [("gpu-fault", "GPU 0"), ("slow-device", "GPU 1")]
+
+
+def test_a_fast_port_that_is_down_is_named_where_a_slow_one_is_left():
+    slow, fast = Port("mlx5_0", 1, True, False, 25000), Port("mlx5_1", 1, True, False, 200000)
+    healthy = survey("n1", rdma=[slow, fast])
+    assert said(healthy, survey("n2", rdma=[slow, fast])) == []
+    assert said(healthy, survey("n2", rdma=[slow, replace(fast, active=False)])) == [
+        ("error", ["n2"], "Its port mlx5_1:1 is down, while on n1 it runs at 200 Gbit/s.")
+    ]

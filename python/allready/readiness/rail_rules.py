@@ -38,8 +38,10 @@ def due(cluster: Cluster, node: str) -> dict[str, Due]:
                 {port.name: Due(good[node][0].speed or 0, f"{count} like it there run", False) for port in same}
             )
     for other, ports in good.items():
-        # With no port in common, each node has its cable in another socket.
-        related = {port.name for port in ports} & {port.name for port in good[node]}
+        # With no port in common, each node has its cable in another socket. A slow port counts too, since it is all
+        # that a node has left when its fast one is down.
+        active = {port.name for port in cluster.surveys[other].rdma if port.active}
+        related = active & {port.name for port in good[node]}
         for port in ports if related and not any(node in cable.nodes for cable in cluster.cables) else ():
             same_card = all(own.board == port.board for own in cluster.surveys[node].rdma if own.name == port.name)
             if same_card and (port.name not in found or (port.speed or 0) >= found[port.name].mbit):
