@@ -82,6 +82,7 @@ for name in allreduce.COLLECTIVES:
     if own.rank == 1:
         print(name, untouched > 60_000, right, call.count_wrong())
 own.barrier()
+dist.destroy_process_group()
 """
 
 
