@@ -94,5 +94,6 @@ def test_each_collective_is_verified_element_by_element(worker, tmp_path):
     assert [line for line in result.out.splitlines() if "Gloo" not in line] == [
         f"{name} True 0 1" for name in request.COLLECTIVES
     ]
+    assert "deprecated" not in result.err
     for factor in (worker.bus_factor, results.bus_factor):
         assert [factor(name, 4) for name in request.COLLECTIVES] == [1.5, 0.75, 0.75, 0.75, 1]

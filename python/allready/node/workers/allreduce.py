@@ -31,6 +31,9 @@ DEFAULT_MAX_BYTES = {"cpu": 2**28, "cuda": 2**33}
 # A call this long is all bandwidth: larger sizes would show nothing new.
 PLATEAU_SECONDS = 0.25
 COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast")
+# Newer releases of torch have renamed these two, and warn of the old names.
+ALL_GATHER = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor
+REDUCE_SCATTER = getattr(dist, "reduce_scatter_single", None) or dist.reduce_scatter_tensor
 ERROR_COUNTERS = (
     "counters/symbol_error",
     "counters/link_downed",
@@ -97,9 +100,9 @@ class Collective:
         elif self._name == "broadcast":
             dist.broadcast(self.whole, 0)
         elif self._name == "all-gather":
-            dist.all_gather_into_tensor(self.whole, self._other)
+            ALL_GATHER(self.whole, self._other)
         elif self._name == "reduce-scatter":
-            dist.reduce_scatter_tensor(self._other, self.whole)
+            REDUCE_SCATTER(self._other, self.whole)
         else:
             dist.all_to_all_single(self._other, self.whole)
 
