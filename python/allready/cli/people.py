@@ -27,7 +27,8 @@ _FIRST_JOB = """
 See who is doing what, and run a first job:
   allready status
   mkdir -p hello
-  echo 'import torch.distributed as d; d.init_process_group("gloo"); print("rank", d.get_rank())' > hello/hello.py
+  echo 'import torch.distributed as d; d.init_process_group("gloo")' > hello/hello.py
+  echo 'print("rank", d.get_rank()); d.barrier(); d.destroy_process_group()' >> hello/hello.py
   allready launch --wait --nodes {count} hello/hello.py
 `allready fetch last` brings you the files that a job wrote."""
 _BY_HAND = """
