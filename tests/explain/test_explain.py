@@ -178,3 +178,10 @@ def test_an_exception_that_python_ignored_is_no_cause_but_a_later_one_is(causes)
     ignored = 'Exception ignored in: <function Loader.__del__>\nTraceback (most recent call last):\n  File "l.py", line 3\nAttributeError: x\n'
     assert (causes(ignored), causes(ignored + CRASH)) == ([], ["user-exception"])
     assert causes("[12:00:01] fa88a9df [rank=2] || KeyError: 'x'") == ["user-exception"]
+
+
+def test_an_abort_at_exit_asks_for_the_missing_call_unless_something_else_failed():
+    abort = "terminate called without an active exception\nfailed (exitcode: -6) local_rank: 2 (pid: 18218)\n"
+    assert "destroy_process_group()" in root_cause.cause_of(abort)[1]
+    assert "destroy_process_group()" not in root_cause.cause_of(CRASH + abort)[1]
+    assert root_cause.cause_of(RESET + abort)[0] == "peer-lost"
