@@ -83,7 +83,7 @@ def dead_cables(cluster: Cluster) -> list[Finding]:
         if not all(nic and nic.up for nic in (cluster.nic(end.node, end.port) for end in cable.ends)):
             evidence, fix = f"There is no link on {cable}: it is pulled, or a port is off.", "Plug it in again."
         elif bare := [end for end in cable.ends if not rails.is_set_up(cluster, end)]:
-            evidence, fix = f"On {cable}, {bare[0].node} has lost its address.", "allready provision"
+            evidence, fix = f"On {cable}, {bare[0].node} has lost its address.", "Run `allready provision`."
         else:
             continue
         found.append(
