@@ -10,6 +10,8 @@ pytestmark = pytest.mark.lab
 AUTO = ("-e", "allready_cables=auto")
 SLOW_MBIT = 50
 LOOK = "ip -br -4 address; ip route; ip -o link | cut -d' ' -f2-5; ufw status; ls /etc/systemd/network /etc/allready"
+DHCP_ON_SPARE_PORTS = "[Match]\nName=odd*\n[Link]\nActivationPolicy=manual\n[Network]\nDHCP=yes\n"
+DHCP_ON_MAIN_PORT = "[Match]\nName=e*\n[Network]\nDHCP=yes\n"
 
 
 class Cabled(Site):
@@ -40,12 +42,13 @@ def site(boot, cluster):
         site.wire("n1:odd7", "n2:odd0")
         site.wire("n2:odd1", "n3:odd4")
         site.wire("n3:odd2", "n1:odd3")
-        site.on("n2", "systemctl enable --now systemd-networkd")
-        site.put(
-            "n2",
-            "/etc/systemd/network/50-all.network",
-            "[Match]\nName=odd*\n[Link]\nActivationPolicy=manual\n[Network]\nDHCP=yes\n",
-        )
+        for node in ("n2", "n3"):
+            site.put(node, "/etc/systemd/network/50-all.network", DHCP_ON_SPARE_PORTS)
+        site.everywhere("systemctl enable --now systemd-networkd")
+        # networkd has read neither of these. A reload would cut the node off.
+        site.on("n1", "mkdir -p /run/systemd/network")
+        site.put("n1", "/run/systemd/network/60-draft.network", DHCP_ON_MAIN_PORT)
+        site.put("n3", "/etc/systemd/network/60-draft.network", DHCP_ON_MAIN_PORT)
         site.allready("provision").succeeded()
         control.ask(lab, "shape", str(SLOW_MBIT))
         site.before = site.everywhere(LOOK)
@@ -56,7 +59,9 @@ def test_a_triangle_is_drawn_used_kept_and_undone(site):
     drawn = site.allready("plan", *AUTO).succeeded().err
     assert "n1 [odd7 198.19.0.1] ==== MTU 9000 ==== [odd0 198.19.0.2] n2" in drawn
     assert site.everywhere(LOOK) == site.before
+    assert "unmanaged" not in site.on("n2", "networkctl list odd0")
     assert site.allready("provision", *AUTO).succeeded().findings == []
+    assert "unmanaged" in site.on("n2", "networkctl list odd0")
     assert site.allready("provision", *AUTO).succeeded().json["changed"] == {}
     assert site.mbit() > 10 * SLOW_MBIT
     site.restart("n2")
@@ -69,6 +74,7 @@ def test_a_triangle_is_drawn_used_kept_and_undone(site):
     assert (pulled.errors, "odd1 of n2 and odd4 of n3" in pulled.err) == ([("cabling", ["n2", "n3"])], True)
     site.allready("provision").succeeded()
     assert site.everywhere(LOOK) == site.before
+    assert "unmanaged" not in site.on("n2", "networkctl list odd0")
 
 
 @pytest.mark.slow

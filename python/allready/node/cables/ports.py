@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, field
 from .. import interfaces
 from ..protocol import load
 from ..system import must, read, read_json, run, which, write, write_json
+from . import networkd
 
 RECORD = "/etc/allready/cables.json"
 UNIT = "allready-cables.service"
 _UNIT_FILE, _UNIT_LINK = f"/etc/systemd/system/{UNIT}", f"/etc/systemd/system/multi-user.target.wants/{UNIT}"
-_NETWORKD = "/etc/systemd/network/00-allready-cables.network"
 _NETWORK_MANAGER = "/etc/NetworkManager/conf.d/90-allready-cables.conf"
 _UDEV = "/etc/udev/rules.d/90-allready-cables.rules"
 _HEADING = "# Written by allready. Edits are undone at the next provision.\n"
@@ -52,10 +52,10 @@ def apply(wanted: list[Setting]) -> None:
     os.umask(0o022)
     earlier, before = recorded(), read_json(RECORD).get("before", {})
     ours = [own.port for own in wanted if own.address]
-    for port in ours:
-        before.setdefault(
-            port, {"mtu": read(f"/sys/class/net/{port}/mtu"), "on": _is_on(port), "arp": read(_arp(port))}
-        )
+    managed = [port for port in ours if networkd.manages(port)]
+    for port in (port for port in ours if port not in before):
+        mtu = read(f"/sys/class/net/{port}/mtu")
+        before[port] = {"mtu": mtu, "on": _is_on(port), "arp": read(_arp(port)), "networkd": port in managed}
     for old in (old for old in earlier if old not in wanted):
         _clear(old, next((own for own in wanted if own.port == old.port), Setting(old.port, None)))
     released = {port: before.pop(port) for port in list(before) if port not in ours}
@@ -68,6 +68,8 @@ def apply(wanted: list[Setting]) -> None:
     os.makedirs(os.path.dirname(RECORD), exist_ok=True)
     write_json(RECORD, {"format": 1, "ports": [asdict(own) for own in wanted], "before": before}, 0o644)
     _tell_managers(wanted)
+    if managed or any(was.get("networkd") for was in released.values()):
+        networkd.reload_if_safe()
     restore()
     if not wanted:
         os.unlink(RECORD)
@@ -108,7 +110,7 @@ def _files(wanted: list[Setting]) -> dict[str, str]:
     texts = {
         _UNIT_FILE: unit * bool(wanted),
         _UDEV: "".join(rule.format(own.port, UNIT) for own in wanted),
-        _NETWORKD: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" * bool(ours),
+        networkd.FILE: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" * bool(ours),
         _NETWORK_MANAGER: f"[keyfile]\nunmanaged-devices+={names}\n" * bool(ours and which("nmcli")),
     }
     return {path: text and _HEADING + text for path, text in texts.items()}
@@ -128,8 +130,6 @@ def _tell_managers(wanted: list[Setting]) -> None:
     if wanted:
         os.makedirs(os.path.dirname(_UNIT_LINK), exist_ok=True)
         os.symlink(_UNIT_FILE, _UNIT_LINK)
-    if _NETWORKD in changed and not run("systemctl", "is-active", "--quiet", "systemd-networkd").status:
-        run("networkctl", "reload")
     if _NETWORK_MANAGER in changed:
         run("nmcli", "general", "reload", "conf")
 
