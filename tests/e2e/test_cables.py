@@ -102,3 +102,21 @@ def test_a_pair_uses_both_its_links_and_a_swap_is_named(site):
     assert "of n2, though both ports have a link" in swapped.err
     site.allready("node remove", "n2", *AUTO).succeeded()
     assert "198.19" not in "".join(site.on(node, "ip address; ip route") for node in ("n1", "n2"))
+
+
+@pytest.mark.slow
+def test_a_pair_is_used_kept_and_undone(boot, cluster):
+    with boot("pair", 2) as lab:
+        site = Cabled(lab.inventory, lab).borrow_torch(cluster)
+        site.wire("n1:odd7", "n2:odd0")
+        site.allready("provision").succeeded()
+        control.ask(lab, "shape", str(SLOW_MBIT))
+        before = site.everywhere(LOOK)
+        assert site.allready("provision", *AUTO).succeeded().findings == []
+        assert site.mbit() > 10 * SLOW_MBIT
+        for node in ("n1", "n2"):
+            site.restart(node)
+        eventually(lambda: site.allready("check", "--network").findings == [])
+        assert site.mbit() > 10 * SLOW_MBIT
+        site.allready("provision", "-e", "allready_cables=off").succeeded()
+        assert site.everywhere(LOOK) == before
