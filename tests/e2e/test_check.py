@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import pytest
 
@@ -38,6 +39,22 @@ def test_a_fault_is_one_finding(cluster, fault):
     found = [(f["cause"], f["severity"], f["nodes"]) for f in result.json["findings"]]
     assert list(dict.fromkeys(map(str, found))) == [str(EXPECTED[fault])]
     assert result.status == (EXPECTED[fault][1] == "error")
+
+
+def test_a_peer_whose_first_arp_request_is_lost_is_not_taken_for_blocked(cluster):
+    lab, (caller, peer) = cluster.lab, cluster.lab.nodes()[:2]
+    deafen = ["nsenter", f"--net={lab.netns(peer)}", "sysctl", "-q"]
+    setting = f"net.ipv4.conf.{peer.nic}.arp_ignore"
+    script = f"""
+import subprocess, threading
+from allready.node.probe.paths import probe_all
+subprocess.run(["ip", "neigh", "flush", "to", "{peer.address}"], check=True)
+subprocess.run({[*deafen, f"{setting}=8"]}, check=True)
+threading.Timer(0.5, subprocess.run, [{[*deafen, f"{setting}=0"]}]).start()
+print(probe_all({{"peer": {{"address": "{peer.address}", "ports": {{"ssh": 22}}}}}}, "", 10)["peer"]["ports"]["ssh"])
+"""
+    probed = run(*host.as_root(["nsenter", f"--net={lab.netns(caller)}", sys.executable, "-"]), stdin=script)
+    assert probed.succeeded().out == "ok\n"
 
 
 def test_all_faults_are_told_in_one_run_and_provision_repairs_its_own(cluster):

@@ -167,17 +167,23 @@ class _Call:
             line.close()
 
 
-def probe_all(peers: dict[str, dict[str, Any]], token: str, seconds: float) -> dict[str, dict[str, Any]]:
-    """`peers` gives each one's address, its listening ports by purpose, and its SSH port if that may be tried."""
+def probe_all(
+    peers: dict[str, dict[str, Any]], token: str, seconds: float, wire_seconds: float = _SURE_SECONDS
+) -> dict[str, dict[str, Any]]:
+    """`peers` gives each one's address, its listening ports by purpose, and its SSH port if that may be tried.
+
+    A peer that takes no connection is given `seconds`, or `wire_seconds` if it has answered ARP.
+    """
     found, names = {}, list(peers)
     for start in range(0, len(names), 64):  # within the usual limit of open files
         with selectors.DefaultSelector() as waiting:
-            found.update(_probe({name: peers[name] for name in names[start : start + 64]}, token, seconds, waiting))
+            batch = {name: peers[name] for name in names[start : start + 64]}
+            found.update(_probe(batch, token, seconds, wire_seconds, waiting))
     return found
 
 
 def _probe(
-    peers: dict[str, dict[str, Any]], token: str, seconds: float, waiting: selectors.BaseSelector
+    peers: dict[str, dict[str, Any]], token: str, seconds: float, wire_seconds: float, waiting: selectors.BaseSelector
 ) -> dict[str, dict[str, Any]]:
     calls = {
         name: {
@@ -187,6 +193,7 @@ def _probe(
         for name, peer in peers.items()
     }
     ssh: dict[str, _Call] = {}
+    patience: dict[str, float] = {}
     began, busy = time.monotonic(), set(peers)
     while busy:
         now = time.monotonic()
@@ -195,14 +202,16 @@ def _probe(
                 key.data.on_event(key.fileobj, bool(events & selectors.EVENT_WRITE))
         for name in list(busy):
             own, peer = list(calls[name].values()), peers[name]
-            late = now - began > _ATTEMPTS_AT[-1] or all(call.result for call in own)
-            # Only for a peer that takes no connection: does anything at all get through?
-            if late and peer.get("ssh_port") and name not in ssh and all(call.round_trip is None for call in own):
-                ssh[name] = _Call(waiting, peer["address"], peer["ssh_port"], b"", False)
+            late = now - began > _ATTEMPTS_AT[1] or all(call.result for call in own)
+            if late and name not in patience and all(call.round_trip is None for call in own):
+                # A lost ARP request holds up every attempt for a second. Once it is answered, there is no such excuse.
+                patience[name] = wire_seconds if _on_wire(peer["address"]) else seconds
+                if peer.get("ssh_port"):  # does anything at all get through?
+                    ssh[name] = _Call(waiting, peer["address"], peer["ssh_port"], b"", False)
             own += [ssh[name]] if name in ssh else []
             known_way = max((call.round_trip for call in own if call.round_trip is not None), default=None)
             for call in (call for call in own if call.result is None):
-                call.on_time(now, _SURE_SECONDS if call is ssh.get(name) else seconds, known_way)
+                call.on_time(now, _SURE_SECONDS if call is ssh.get(name) else patience.get(name, seconds), known_way)
             if all(call.result for call in own) and (known_way is not None or name in ssh or not peer.get("ssh_port")):
                 busy.remove(name)
     return {name: _summary(peers[name]["address"], own, ssh.get(name)) for name, own in calls.items()}

@@ -35,7 +35,8 @@ class Trial:
         }
 
         def probe() -> None:
-            self.found = paths.probe_all(peers, job.token, _SECONDS)
+            # Every peer gets the full time, since the job's own traffic may fill the link.
+            self.found = paths.probe_all(peers, job.token, _SECONDS, wire_seconds=_SECONDS)
 
         if not self._started:
             self._started = True
