@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from allready.lab import host
 from allready.lab.layout import Lab
 from tests.commands import eventually, run
 from tests.driving import Site, allready
@@ -36,6 +37,8 @@ def test_nodes_are_stock_and_down_leaves_nothing(lab):
         assert fact in first
     assert "dev enp3s0" in second
     assert "default" not in second
+    switch = run(*host.as_root(["nsenter", f"--net={lab.switch}", "sysctl", "-a", "-r", "bridge-nf-call"])).succeeded()
+    assert "= 1" not in switch.out
     allready("lab", "down", "--name", lab.name).succeeded()
     assert traces(lab) == []
 

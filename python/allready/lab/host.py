@@ -18,6 +18,7 @@ _PACKAGE_OF = {
     "nft": "nftables",
     "socat": "socat",
     "ssh": "openssh-client",
+    "sysctl": "procps",
     "systemd-nspawn": "systemd-container",
 }
 

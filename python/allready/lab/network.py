@@ -8,6 +8,10 @@ from allready.lab.layout import SWITCH_ADDRESS, Lab, Node
 
 def create_switch(lab: Lab) -> None:
     _create_namespace(lab.switch)
+    # With br_netfilter, which Docker loads, a bridge tries to answer a frame that is too large with ICMP. A switch only
+    # drops it. The settings belong to this namespace alone, and are missing without that module.
+    filters = [f"net.bridge.bridge-nf-call-{tables}=0" for tables in ("iptables", "ip6tables", "arptables")]
+    inside(lab.switch, "sysctl", "--quiet", "--ignore", *filters)
     _ip(lab.switch, "link add br0 type bridge", f"addr add {SWITCH_ADDRESS}/24 dev br0", "link set br0 up")
 
 
