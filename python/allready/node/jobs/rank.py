@@ -26,8 +26,9 @@ _TORCHRUN_SECONDS = 30
 _NOT_FOUND = 127
 # `python -m`, at half the cost. torchrun computes nothing, so it can do without the shape rules of torch's operators,
 # without collecting garbage during the import, and without taking torch apart at the end.
+# When the first node's store refuses it, torch rests for half a second or more. So we first wait for that to listen.
 _TORCHRUN = """
-import gc, importlib, os, sys, types
+import gc, importlib, os, socket, sys, time, types
 del sys.argv[0]
 sys.path[:] = filter(None, sys.path)
 sys.modules["torch._meta_registrations"] = types.ModuleType("torch._meta_registrations")
@@ -38,6 +39,18 @@ except Exception:
     os.execv(sys.executable, [sys.executable, "-m", *sys.argv])
 gc.freeze()
 gc.enable()
+options = dict(option.partition("=")[::2] for option in sys.argv)
+leader, _, port = options.get("--rdzv-endpoint", "").rpartition(":")
+deadline = time.monotonic() + 5
+while options.get("--node-rank", "0") != "0" and time.monotonic() < deadline:
+    try:
+        socket.create_connection((leader.strip("[]"), port), 1).close()
+    except ConnectionRefusedError:
+        time.sleep(0.02)
+        continue
+    except OSError:
+        pass  # torch tells of it
+    break
 run.main()
 sys.stdout.flush()
 os._exit(0)
