@@ -68,10 +68,10 @@ def test_the_script_sees_no_difference_even_with_nobody_listening(watched, tmp_p
     assert run(sys.executable, "-u", tmp_path / "t.py", "a b", env={**watched.env, "ALLREADY_WATCH": "none"}) == plain
 
 
-def test_a_rank_that_holds_the_gil_gives_its_line_and_a_stopped_one_its_last(watched, tmp_path):
+def test_a_rank_that_holds_the_gil_or_is_stopped_gives_its_line(watched, tmp_path):
     program = "import ctypes, time\ntime.sleep(1.5)\ndef hold():\n    ctypes.PyDLL(None).sleep(99)\nhold()"
     with running(watched, tmp_path, program) as (process, seen):
-        held = seen(lambda view: view.line.startswith("hold"))
+        held = seen(lambda view: view.frozen)
         assert held.condition.endswith("t.py:4), holding Python's global lock (the GIL)")
         process.send_signal(signal.SIGSTOP)
         assert "t.py:4" in seen(lambda view: view.state == "stopped").condition
@@ -82,7 +82,7 @@ def test_a_rank_that_holds_the_gil_gives_its_line_and_a_stopped_one_its_last(wat
 @pytest.mark.torch
 def test_without_the_hooks_there_are_stacks_alone(watched, tmp_path):
     program = """import time, torch, torch.distributed as d
-del torch._C._distributed_c10d._dump_fr_trace
+del torch._C._distributed_c10d._dump_fr_trace_json
 d.init_process_group("gloo", store=d.HashStore(), rank=0, world_size=1)
 time.sleep(99)"""
     with running(watched, tmp_path, program) as (_, seen):
@@ -101,3 +101,56 @@ def test_a_helper_that_a_shell_script_starts_does_not_stand_for_the_rank(watched
         run(sys.executable, "-c", "pass", env=watched.env).succeeded()
         watched.listen(0.5)
         assert [(view.state, "t.py:2" in view.line) for view in watched.views()] == [("sleeping", True)]
+
+
+def test_the_thread_does_nothing_that_the_script_can_see(watched, tmp_path):
+    """Python tells an audit hook of every import, look at a frame, opened file and loaded library."""
+    program = """import signal, sys, threading, time
+main, events = threading.get_ident(), []
+sys.addaudithook(lambda event, _: threading.get_ident() == main or events.append(event))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+def wait():
+    assert signal.sigwait([signal.SIGTERM])
+wait()
+sys.exit(events or 0)"""
+    with running(watched, tmp_path, program) as (process, seen):
+        seen(lambda view: view.line.startswith("wait") and view.still > 1)
+        process.terminate()
+        assert process.wait(60) == 0
+
+
+def test_a_script_that_closes_our_socket_gets_nothing_in_its_own(watched, tmp_path):
+    program = """import os, socket, time
+time.sleep(1)
+os.closerange(3, 100)
+pairs = [socket.socketpair() for _ in range(4)]
+time.sleep(2)
+for ours, theirs in pairs + [pair[::-1] for pair in pairs]:
+    ours.send(b"mine")
+    assert theirs.recv(9999) == b"mine"
+"""
+    with running(watched, tmp_path, program) as (process, _):
+        eventually(lambda: watched.listen(0.1) or process.poll() is not None)
+        assert process.returncode == 0
+
+
+def test_a_rank_that_becomes_another_program_has_not_ended(watched, tmp_path):
+    program = "import os, time\ntime.sleep(1)\nos.execvp('sleep', ['sleep', '99'])"
+    with running(watched, tmp_path, program) as (process, seen):
+        seen(lambda view: "t.py:2" in view.line)
+        eventually(lambda: watched.listen(0.1) or not watched.views())
+        assert process.poll() is None
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
+def test_another_user_who_listens_at_the_address_gets_nothing(watched):
+    stranger = """import os, socket, sys
+os.setuid(65534)
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("\\0" + sys.argv[1]); listener.listen(); print(flush=True)
+print(socket.recv_fds(listener.accept()[0], 999, 1)[:2])"""
+    address = secrets.token_hex(8)
+    with subprocess.Popen([sys.executable, "-c", stranger, address], stdout=subprocess.PIPE, text=True) as listening:
+        listening.stdout.readline()
+        run(sys.executable, "-c", "pass", env={**watched.env, "ALLREADY_WATCH": address}).succeeded()
+        assert listening.stdout.read() == "(b'', [])\n"

@@ -24,10 +24,15 @@ def outcome(job: str, answers: dict[str, Inspection], down: list[Finding]) -> Ou
     elif unheard := sorted({rank for own in parts for rank in own.ranks} - {view.rank for view in views}):
         lines.append(f"No word from rank {spans(unheard)}: not started yet, or not a Python that reads PYTHONPATH.")
     if any(view.recorder is False for view in views):
-        lines.append("This torch has no Flight Recorder that allready can read, so there are only the stacks to go by.")
+        lines.append("No Flight Recorder that allready can read has this job's calls, so it goes by the stacks.")
+    if unread := [view.rank for view in views if view.joined and not view.line]:
+        lines.append(f"allready cannot read the stacks of the Python that runs rank {spans(unread)}.")
     answering = {own.name for own in parts if own.running}
     findings = [_finding(alert, answering) for alert in (sights[0].alerts if sights else [])]
-    lines += ["No rank is stuck or slow."] * (running and not findings and any(view.groups for view in views))
+    if running and sights and sights[0].doubt:
+        lines += sights[0].doubt.splitlines()
+    elif running and not findings and any(view.groups and view.recorder for view in views):
+        lines.append("No rank is stuck or slow.")
     return Outcome(findings + ledger.tolerated(absent), {"job": job, "running": running, "ranks": rows}, lines)
 
 

@@ -1,12 +1,11 @@
-"""The supervisor's end of the lines from this node's ranks, and what the kernel says of their processes."""
+"""The supervisor's end of the lines to this node's ranks, and what the kernel says of their processes."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import os
-import re
+import random
 import selectors
 import socket
 import struct
@@ -16,46 +15,49 @@ from typing import Any
 
 from ..jobs import processes
 from ..jobs.records import Job
-from ..protocol import load
-from . import in_rank
-from .in_rank import Frame
+from .interpreter import Interpreter
+from .progress import Progress
+from .stacks import Stack
 from .views import State, View
 
 _STATES: dict[str, State] = {"R": "computing", "D": "waiting for storage", "T": "stopped", "t": "stopped"}
-_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
-_STACK_SECONDS = 3
+_FASTEST, _SLOWEST = 0.08, 0.6
+# Samples are spaced by so many times what they cost: the rank, and us.
+_RANKS_SHARE, _OUR_SHARE = 400, 50
+_LOADING_SECONDS = 3
+
+
+@dataclass
+class _Rank:
+    number: int
+    pid: int
+    identity: str | None
+    line: socket.socket
+    interpreter: Interpreter
+    progress: Progress
+    next_sample: float = 0
+    asked: bool = False
+    joined: bool = False
+    leaving: bool = False
+    states: list[str] = field(default_factory=list)
+
+    @property
+    def ended(self) -> bool:
+        return self.leaving or processes.identity(self.pid) != self.identity
 
 
 @dataclass
 class _Caller:
     pid: int
-    purpose: str = ""
     buffer: bytes = b""
-
-
-@dataclass
-class _Rank:
-    view: View
-    pid: int
-    identity: str | None
-    line: socket.socket
-    heard: float = field(default_factory=time.monotonic)
-    moved: float = field(default_factory=time.monotonic)
-    stack: list[Frame] = field(default_factory=list)
-    leaving: bool = False
-    thread: int | None = None
-    """The watcher's, as the rank itself numbers it; None where the script has taken our signal for its own."""
-    signalled: float = 0
-    signals: int = 0
-    dumped: str = ""
-    """What its handler, or that of a data loader's worker, has written since."""
-    states: list[str] = field(default_factory=list)
+    descriptors: list[int] = field(default_factory=list)
+    rank: _Rank | None = None
 
 
 class LocalRanks:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._pythons: dict[int, _Rank] = {}
+        self._pythons: list[_Rank] = []
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"\0{job.watch}")
         self._listener.listen(256)
@@ -65,23 +67,26 @@ class LocalRanks:
 
     def close(self) -> None:
         for key in list(self._selector.get_map().values()):
-            key.fileobj.close()  # type: ignore[union-attr]
+            self._hang_up(key.fileobj, key.data)  # type: ignore[arg-type]
         self._selector.close()
 
     def listen(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            for key, _ in self._selector.select(left):
-                with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        while (now := time.monotonic()) < deadline:
+            connected = [rank for rank in self._pythons if rank.line.fileno() >= 0]
+            for rank in connected:
+                if rank.next_sample <= now:
+                    _ask(rank, now)
+            for key, _ in self._selector.select(min([deadline, *(rank.next_sample for rank in connected)]) - now):
+                with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                     self._read(key.fileobj, key.data) if key.data else self._accept()  # type: ignore[arg-type]
 
     def ask_for_calls(self) -> None:
-        for rank in (rank for rank in self._ranks() if rank.view.calls is None):
-            with contextlib.suppress(OSError):
-                rank.line.send(b"?", socket.MSG_NOSIGNAL)
+        for rank in self._ranks():
+            rank.progress.want_calls(time.monotonic())
 
     def views(self) -> list[View]:
-        return [self._view(rank) for rank in self._ranks()]
+        return [_view(rank) for rank in self._ranks()]
 
     def _accept(self) -> None:
         line = self._listener.accept()[0]
@@ -93,105 +98,82 @@ class LocalRanks:
         line.setblocking(False)
         self._selector.register(line, selectors.EVENT_READ, _Caller(pid))
 
+    def _hang_up(self, line: socket.socket, caller: _Caller | None) -> None:
+        self._selector.unregister(line)
+        line.close()
+        for descriptor in caller.descriptors if caller else []:
+            os.close(descriptor)
+
     def _read(self, line: socket.socket, caller: _Caller) -> None:
         data = b""
         with contextlib.suppress(ConnectionError):
-            data = line.recv(1 << 16)
+            data, descriptors, _, _ = socket.recv_fds(line, 1 << 18, 1)
+            caller.descriptors += descriptors
         if not data:
-            self._selector.unregister(line)
-            line.close()
+            self._hang_up(line, caller)
         *messages, caller.buffer = (caller.buffer + data).split(b"\n")
         for message in filter(None, messages):
-            rank = self._pythons.get(caller.pid)
-            if not caller.purpose:
+            if not caller.rank:
                 self._greet(line, caller, json.loads(message))
-            elif rank and caller.purpose == "stacks":
-                rank.dumped = f"{rank.dumped}{message.decode(errors='replace')}\n"[-(1 << 16) :]
-            elif rank:
-                _take(rank, json.loads(message))
+            elif message.startswith(b'{"leaving"'):
+                caller.rank.leaving = True
+            else:
+                with contextlib.suppress(json.JSONDecodeError):  # cut short by the rank's leaving
+                    _take(caller.rank, json.loads(message))
 
     def _greet(self, line: socket.socket, caller: _Caller, hello: dict[str, Any]) -> None:
-        caller.purpose = hello["purpose"]
-        if caller.purpose == "inspect":
+        if hello["purpose"] == "inspect":
             self.inspectors.append(line)
-        elif caller.purpose == "progress":
-            view = View(hello["rank"], self._job.node)
-            self._pythons[caller.pid] = _Rank(view, caller.pid, processes.identity(caller.pid), line)
+            return
+        interpreter = Interpreter(caller.descriptors[0], **hello["interpreter"])
+        progress = Progress(hello["rank"], self._job.node, time.monotonic())
+        caller.rank = _Rank(hello["rank"], caller.pid, processes.identity(caller.pid), line, interpreter, progress)
+        self._pythons.append(caller.rank)
 
     def _ranks(self) -> list[_Rank]:
-        """A shell script may run several Pythons as one rank. Alive counts first, then joined, then eldest."""
+        """A shell script may run several Pythons as one rank. Alive counts first, then joined, then eldest.
+
+        Of one that has hung up and lives on, as after an exec, nothing is known.
+        """
         chosen: dict[int, _Rank] = {}
-        ended = {pid for pid, own in self._pythons.items() if own.leaving or processes.identity(pid) != own.identity}
-        for own in sorted(self._pythons.values(), key=lambda own: (own.pid in ended, not own.view.joined)):
-            if chosen.setdefault(own.view.rank, own) is not own and own.pid in ended:
-                del self._pythons[own.pid]
+        known = [own for own in self._pythons if own.line.fileno() >= 0 or own.ended]
+        for own in sorted(known, key=lambda own: (own.ended, not own.joined)):
+            if chosen.setdefault(own.number, own) is not own and own.ended:
+                self._pythons.remove(own)
         return [own for _, own in sorted(chosen.items())]
 
-    def _view(self, rank: _Rank) -> View:
-        now = time.monotonic()
-        view = replace(rank.view, still=now - rank.moved, mute=now - rank.heard)
-        if rank.leaving or processes.identity(rank.pid) != rank.identity:
-            return replace(view, state="ended", call="")
-        stack = rank.stack
-        loading = any("/torch/utils/data/" in file for file, _, _ in stack) and view.still > 2 * _STACK_SECONDS
-        workers = processes.children(rank.pid) if loading else []
-        letters = [processes.state(pid) for pid in (rank.pid, *workers)]
-        rank.states = [*rank.states, next((letter for letter in "TtDR" if letter in letters), "S")][-3:]
-        view.state = _STATES.get(max(reversed(rank.states), key=rank.states.count), "sleeping")
-        if view.frozen:
-            stack = _stack_behind_the_gil(rank) or stack
-        elif workers:
-            stack = _stack_of_a_worker(rank, workers) + stack
-        if view.frozen:
-            view.call, view.in_call = in_rank.torch_call(stack), view.mute
-        view.line = in_rank.place(in_rank.own_frame(stack))
-        view.stack = [f"{file}:{number} in {name}" for file, number, name in stack]
-        importing = any("<frozen importlib" in file for file, _, _ in stack)
-        view.doing = "in its data loader" if loading else "importing" if importing else ""
-        return view
 
-
-def _take(rank: _Rank, report: dict[str, Any]) -> None:
-    rank.heard, earlier = time.monotonic(), rank.view
-    rank.thread, rank.leaving = report.get("thread"), rank.leaving or "leaving" in report
-    if rank.leaving:
+def _ask(rank: _Rank, now: float) -> None:
+    """One question at a time. The stack is read when the answer comes, or now if the last one never did."""
+    rank.next_sample = now + _SLOWEST
+    if rank.asked:
+        rank.progress.take(now, rank.interpreter.stack(), None)
         return
-    rank.stack = [tuple(frame) for frame in report.pop("stack")]
-    rank.view = view = load(View, {**report, "rank": earlier.rank, "node": earlier.node})
-    if (view.joined, view.issued, view.completed) != (earlier.joined, earlier.issued, earlier.completed):
-        rank.moved, rank.dumped, rank.signals = rank.heard, "", 0
-    elif view.calls is None:
-        view.calls = earlier.calls
+    rank.asked = True
+    with contextlib.suppress(OSError):
+        rank.line.send(json.dumps(rank.progress.question(now)).encode(), socket.MSG_NOSIGNAL)
 
 
-def _stack_behind_the_gil(rank: _Rank) -> list[Frame]:
-    """The signal goes to our own thread, so it cuts short no call of the script's. The main thread is written last."""
-    if rank.thread and rank.states[-1] not in "Tt" and time.monotonic() - rank.signalled > _STACK_SECONDS:
-        _ask_for_stacks(rank, processes.thread(rank.pid, rank.thread))
-    return _dumped(rank)[-1]
+def _take(rank: _Rank, answer: dict[str, Any]) -> None:
+    now, began = time.monotonic(), time.thread_time()
+    rank.asked, rank.joined = False, rank.joined or bool(answer["sequences"])
+    rank.progress.take(now, rank.interpreter.stack(), answer)
+    pause = max(_FASTEST, _RANKS_SHARE * answer["cost"], _OUR_SHARE * (time.thread_time() - began))
+    # Uneven, or the samples could keep step with the job.
+    rank.next_sample = now + min(pause if rank.joined else 0.25, _SLOWEST) * random.uniform(0.5, 1.5)
 
 
-def _stack_of_a_worker(rank: _Rank, workers: list[int]) -> list[Frame]:
-    """Asks the data loader's workers in turn, until one is found fetching a sample."""
-    for stack in reversed(_dumped(rank)):
-        # Below this, a forked worker still has the frames of its parent.
-        own = list(itertools.takewhile(lambda frame: frame[2] != "_worker_loop", stack))
-        if own != stack and any(name == "fetch" for _, _, name in own):
-            return own
-    worker = workers[rank.signals % len(workers)]
-    if rank.thread and rank.signals < 2 * len(workers):
-        # One that runs Python is changing the very stack that the handler would read.
-        _ask_for_stacks(rank, worker if processes.state(worker) != "R" else None)
-    return []
-
-
-def _ask_for_stacks(rank: _Rank, pid: int | None) -> None:
-    rank.signalled, rank.signals = time.monotonic(), rank.signals + 1
-    if pid:
-        with contextlib.suppress(OSError):
-            os.kill(pid, in_rank.STACK_SIGNAL)
-
-
-def _dumped(rank: _Rank) -> list[list[Frame]]:
-    threads = rank.dumped.split("(most recent call first)")
-    return [[(file, int(number), name) for file, number, name in _FRAME.findall(text)] for text in threads]
+def _view(rank: _Rank) -> View:
+    view, stack = rank.progress.view(time.monotonic()), rank.progress.stack
+    if rank.ended:
+        return replace(view, state="ended", call="")
+    workers = processes.children(rank.pid) if stack.loading and view.still > _LOADING_SECONDS else []
+    letters = [processes.state(pid) for pid in (rank.pid, *workers)]
+    rank.states = [*rank.states, next((letter for letter in "TtDR" if letter in letters), "S")][-3:]
+    view.state = _STATES.get(max(reversed(rank.states), key=rank.states.count), "sleeping")
+    for worker in filter(None, map(rank.interpreter.stack_of_fork, workers)):
+        if worker.fetching:
+            view.line = Stack(worker.fetching + stack.frames).line
+            view.stack = Stack(worker.fetching).listing + view.stack
+            break
+    return view

@@ -56,8 +56,6 @@ class Lookout(threading.Thread):
         own: dict[str, Any] = {"views": [dict(asdict(view), stack=[]) for view in views]}
         own.update({"port": self._trial.port, "paths": self._trial.found} if self._trial else {})
         word = self._exchange(own)
-        if word.get("look"):
-            self._ranks.ask_for_calls()
         self._follow_trial(word.get("trial"))
         self.sight = load(Sight, word)
         self.sight.views = views
@@ -67,22 +65,20 @@ class Lookout(threading.Thread):
                 line.sendall(json.dumps(asdict(self.sight)).encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def _with_calls(self) -> list[View]:
-        """A running rank's calls are out of date at its next report, so each is taken as it comes."""
         self._ranks.ask_for_calls()
-        deadline, found = time.monotonic() + _INSPECTION_SECONDS, dict[int, View]()
+        deadline = time.monotonic() + _INSPECTION_SECONDS
         while True:
             self._ranks.listen(0.1)
             views = self._ranks.views()
-            found.update({view.rank: view for view in views if view.calls is not None or view.frozen})
-            if len(found) == len(views) or time.monotonic() > deadline:
-                return [found.get(view.rank, view) for view in views]
+            if all(view.calls is not None or view.frozen for view in views) or time.monotonic() > deadline:
+                return views
 
     def _exchange(self, own: dict[str, Any]) -> dict[str, Any]:
         heard = self._peers.words()
         if not self._judge:
             self._peers.say(own)
             return heard.get(self._job.nodes[0], (0, {}))[1]
-        word = self._judge.judge({**heard, self._job.node: (0, own)})
+        word = self._judge.judge({**heard, self._job.node: (0, own)}, time.monotonic())
         self._peers.say(word)
         while self._judge.notices:
             self._peers.notices.put(self._judge.notices.pop(0))

@@ -43,6 +43,11 @@ class Slowness:
         late, cost = _least_waiting(shares)
         if max(now[rank].stops - start[rank].stops for rank in late) < _STRETCH_STOPS:
             return
+        # A member that waits in one call all the while is not in step with the others, who have work of their own.
+        if min(now[rank].steps - start[rank].steps for rank in now) < _STRETCH_STOPS - 1:
+            self._starts[name] = now
+            self._late.pop(name, None)
+            return
         self._starts[name] = now
         history = self._late[name] = [*self._late.get(name, []), (late if cost >= _EACH else [], cost)][-_STRETCHES:]
         always = sorted(set(late).intersection(*(ranks for ranks, _ in history)))

@@ -9,7 +9,7 @@ State = Literal["computing", "sleeping", "stopped", "waiting for storage", "ende
 AlertCause = Literal[
     "rank-stuck", "slow-rank", "collective-mismatch", "ranks-missing", "port-blocked", "mtu-mismatch", "peer-lost"
 ]
-# A rank reports every second.
+# A rank is asked at least once a second.
 _MUTE_SECONDS = 2.5
 
 
@@ -22,7 +22,8 @@ class Call:
     shapes: list[list[int]] = field(default_factory=list)
     types: list[str] = field(default_factory=list)
     done: bool = False
-    line: str = ""
+    recorded: bool = True
+    """False where only its group's count and the stack tell of it."""
 
     def __str__(self) -> str:
         tensors = " ".join([*self.types, *(str(shape) for shape in self.shapes)])
@@ -36,9 +37,11 @@ class Group:
     members: list[int]
     watched: float = 0
     waited: float = 0
-    """Seconds: in all, and with a call unfinished."""
+    """Seconds: in all, and waiting in any group."""
     stops: int = 0
     """After how many different calls it was seen with none unfinished."""
+    steps: int = 0
+    """How often it was seen to have made another call."""
 
 
 @dataclass
@@ -56,18 +59,26 @@ class View:
     """The function of torch.distributed that it is in, and for how many seconds."""
     joined: bool = False
     recorder: bool | None = None
-    """Whether torch has a Flight Recorder; None until the rank has joined."""
+    """Whether a Flight Recorder that we can read has its calls; None until the rank has joined."""
+    unseen: bool = False
+    """It may exchange data with other ranks in a way that nothing counts."""
+    may_wait: bool = True
+    """By its stack."""
+    connecting: bool = False
+    """It may be making an NCCL communicator, which takes as long as it takes."""
     issued: int = 0
-    completed: int = 0
+    """Grows when it has made another call."""
     still: float = 0
-    """Seconds since either count changed."""
+    """Seconds since a call began or ended."""
+    rests: float = 0
+    """For how many of those its stack has kept to a few lines."""
     mute: float = 0
-    """Seconds since its last report."""
+    """Seconds since its last answer."""
     groups: dict[str, Group] = field(default_factory=dict)
     places: dict[str, float] = field(default_factory=dict)
     """Where it has lately spent the time in which it did not wait, in shares."""
     calls: list[Call] | None = None
-    """Read only on request, and kept for as long as the counts stand."""
+    """Read when it stands still or is inspected, and kept for as long as the counts stand."""
 
     @property
     def frozen(self) -> bool:
@@ -83,9 +94,9 @@ class View:
         if self.state == "ended":
             return "has ended"
         if self.state == "stopped":
-            return f"is stopped, as by SIGSTOP or a debugger, and was last seen in {self.line or 'its start'}"
+            return f"is stopped, as by SIGSTOP or a debugger, and was last seen in {self.line or 'an unknown line'}"
         details = [self.doing, "holding Python's global lock (the GIL)" * self.frozen]
-        return ", ".join([f"is {self.state} in {self.line or 'its start'}", *filter(None, details)])
+        return ", ".join([f"is {self.state} in {self.line or 'an unknown line'}", *filter(None, details)])
 
 
 @dataclass
@@ -108,6 +119,8 @@ class Sight:
     alerts: list[Alert] = field(default_factory=list)
     suspicion: Alert | None = None
     """The last stall that was seen, however short, unless the job moved after it."""
+    doubt: str = ""
+    """What is to be said of a wait that may be sound."""
     format: int = 1
 
 

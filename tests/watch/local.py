@@ -1,0 +1,75 @@
+"""A job under a real supervisor and a real torchrun on this machine's loopback, with any Python."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from allready.node.jobs.records import Job
+from allready.storage.paths import PACKAGE
+
+SUPERVISE = "import sys; from allready.node.jobs.supervisor import supervise; supervise(sys.argv[1])"
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+
+
+@dataclass
+class LocalJob:
+    directory: Path
+    supervisor: subprocess.Popen
+
+    @property
+    def said(self):
+        """By allready."""
+        return (self.directory / "supervise.log").read_text()
+
+    @property
+    def printed(self):
+        return "".join(log.read_text() for log in sorted(self.directory.glob("rank-*.log")))
+
+    def ending(self, seconds):
+        self.supervisor.wait(seconds)
+        return json.loads((self.directory / "status.json").read_text())["ending"]["reason"]
+
+
+@contextlib.contextmanager
+def local_job(directory, command, ranks, python=sys.executable, env=None, supervise=SUPERVISE, **more):
+    (directory / "work").mkdir(parents=True)
+    (directory / ".watch").mkdir()
+    shutil.copy(PACKAGE / "node/jobs/rank.py", directory)
+    shutil.copy(PACKAGE / "node/watch/in_rank.py", directory / ".watch/sitecustomize.py")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    job = Job(
+        id="20260101-000000-aaaa",
+        node="a",
+        nodes=["a"],
+        leader="127.0.0.1",
+        ports=[port, port + 2, port + 4],
+        token="t",
+        python=str(python),
+        torchrun=[f"--nproc-per-node={ranks}", "--rdzv-endpoint=127.0.0.1:{port}", "--rdzv-backend=static"],
+        env={**LOOPBACK, **(env or {})},
+        command=[str(word) for word in command],
+        ranks=list(range(ranks)),
+        join_seconds=60,
+        all_ranks={"a": list(range(ranks))},
+        addresses={"a": "127.0.0.1"},
+        watch=secrets.token_hex(8),
+        **more,
+    )
+    (directory / "job.json").write_text(json.dumps(asdict(job)))
+    own = {**os.environ, "XDG_STATE_HOME": str(directory / "state"), "XDG_CONFIG_HOME": str(directory / "config")}
+    with (
+        (directory / "supervise.log").open("w") as log,
+        subprocess.Popen([sys.executable, "-c", supervise, directory], stderr=log, env=own) as supervisor,
+    ):
+        try:
+            yield LocalJob(directory, supervisor)
+        finally:
+            supervisor.terminate()
