@@ -173,7 +173,28 @@ def test_ctrl_c_stops_the_job_everywhere(cluster, project):
 
 
 @pytest.mark.slow
-def test_a_cut_link_ends_a_detached_job(cluster, project):
+def test_a_job_outlives_three_minutes_with_the_switch_down(cluster):
+    def switch(state):
+        for port in ("n1", "n2"):
+            run(*host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", port, state])).succeeded()
+
+    with cluster.start(
+        "launch", "--nodes", "2", ROOT / "examples/ddp.py", "--steps", "200", "--pause", "0.05"
+    ) as launch:
+        read_until(launch.stderr, "step 20:")
+        try:
+            switch("down")
+            time.sleep(180)
+        finally:
+            switch("up")
+        out, err = launch.communicate()
+    assert (launch.returncode, json.loads(out)["findings"]) == (0, []), err
+    assert "n2 is silent. The job goes on for as long as torch waits." in err
+    assert "finished 200 steps on 2 ranks" in err
+
+
+@pytest.mark.slow
+def test_a_cut_link_ends_a_detached_job_that_was_given_a_patience(cluster, project):
     job = detached(cluster, project, "--nodes", "3", "-e", "allready_patience=10")
     port = host.as_root(["nsenter", f"--net={cluster.lab.switch}", "ip", "link", "set", "n2"])
     run(*port, "down").succeeded()

@@ -117,3 +117,22 @@ def test_a_launch_warns_whenever_rdma_is_there_but_will_not_be_used(second, sett
     assert [(f.cause, f.severity, said in f.evidence) for f in findings] == [("rdma-config", "warning", True)] * bool(
         said
     )
+
+
+def script_jobs(seen, **options):
+    request = Request(script="x.py", **options)
+    program = plan.Program("script", {node: ["x.py"] for node in seen.selected})
+    return plan.jobs(seen, request, plan.place(seen, request), program)
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "patience"),
+    [
+        ({}, {}, None),
+        ({"patience": 45}, {}, 45),
+        ({}, {"max_restarts": 1}, 120),
+        ({"patience": 45}, {"max_restarts": 1}, 45),
+    ],
+)
+def test_silence_ends_a_script_only_when_that_is_asked_for(settings, options, patience):
+    assert script_jobs(cluster(survey("n1"), survey("n2"), **settings), **options)["n2"].patience_seconds == patience

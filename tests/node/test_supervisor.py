@@ -16,10 +16,10 @@ from allready.jobs import verdict
 from allready.node.jobs import control, expiry, records, store
 from allready.storage.paths import PACKAGE
 from tests.commands import eventually
+from tests.watch.local import SUPERVISE
 
 pytestmark = pytest.mark.processes
 JOB = "20260101-000000-aaaa"
-SUPERVISE = "import sys; from allready.node.jobs.supervisor import supervise; supervise(sys.argv[1])"
 WAIT = "import time; print('up'); time.sleep(99)"
 
 
@@ -29,7 +29,7 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     started = []
 
-    def both(*programs, **more):
+    def both(*programs, idle_patience=1800, **more):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         for rank, node in enumerate("ab"):
@@ -57,7 +57,8 @@ def start(tmp_path, monkeypatch):
             )
             with open(f"{directory}/job.json", "w") as file:
                 json.dump(asdict(job), file)
-            started.append(subprocess.Popen([sys.executable, "-c", SUPERVISE, directory]))
+            shortened = f"from allready.node.jobs import peers; peers._IDLE_PATIENCE = {idle_patience}; "
+            started.append(subprocess.Popen([sys.executable, "-c", shortened + SUPERVISE, directory]))
         logs = [f"{records.directory(JOB, node)}/rank-{rank}.log" for rank, node in enumerate("ab")]
         # A job that fails at once on one node may never start on the other.
         eventually(lambda: all(map(os.path.exists, logs)) or all(own.poll() is not None for own in started))
@@ -84,6 +85,26 @@ def test_a_failure_ends_the_job_everywhere(start):
 def test_silence_ends_it_only_after_the_patience(start):
     start(WAIT, WAIT, patience_seconds=2)[1].send_signal(signal.SIGSTOP)
     assert report("a").ending == records.Ending("lost", ["b"], "nothing was heard from it for 2 s")
+
+
+@pytest.mark.parametrize("silent", [0, 1])
+def test_with_no_patience_silence_ends_nothing(start, silent):
+    """The wait of a node whose ranks have finished is cut short here, and must not apply to one at work."""
+    brief = "import time; print('up'); time.sleep(8)"
+    stopped = start(brief, brief, idle_patience=3)[silent]
+    stopped.send_signal(signal.SIGSTOP)
+    time.sleep(6)
+    stopped.send_signal(signal.SIGCONT)
+    assert report("a").ending == report("b").ending == records.Ending("succeeded")
+
+
+@pytest.mark.parametrize("silent", [0, 1])
+def test_a_node_that_has_finished_does_not_wait_for_ever(start, silent):
+    programs = ["import time; time.sleep(2)"] * 2
+    programs[silent] = WAIT
+    start(*programs, idle_patience=3)[silent].send_signal(signal.SIGSTOP)
+    lost = records.Ending("lost", ["ab"[silent]], "nothing was heard from it for 3 s")
+    assert report("ab"[1 - silent]).ending == lost
 
 
 def test_a_stalled_disk_does_not_silence_a_node(start):

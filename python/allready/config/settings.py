@@ -162,7 +162,12 @@ class Settings:
         False, values.flag, "reboot idle nodes that wait for it, one at a time", per_node=True, private=True
     )
     timeout: int = variable(60, values.whole(1, 86400), "seconds that a benchmark waits for a silent rank")
-    patience: int = variable(120, values.whole(10, 86400), "seconds that a script's job waits for a silent node")
+    patience: int | None = variable(
+        None,
+        values.whole(10, 86400),
+        "seconds that a script's job waits for a silent node",
+        unset="as long as torch waits; 120 with `max_restarts`",
+    )
 
     @property
     def installs_torch(self) -> bool:

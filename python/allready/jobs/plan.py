@@ -20,6 +20,7 @@ from allready.readiness import gpu_rules, rail_rules, rdma_rules
 
 _PORT_CHOICES = 4
 _OWN_PATIENCE, _OWN_GRACE = 15, 5  # a benchmark that has stalled is worth nothing, and saves nothing
+_PATIENCE_BEFORE_A_RESTART = 120
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
     network = nccl.variables(cluster, cluster.selected, placement.links)
     mounts = (program.workdir,) if request.shared else ()
     grace = GRACE_SECONDS if request.grace is None else request.grace
+    patience = cluster.shared.patience or (_PATIENCE_BEFORE_A_RESTART if request.max_restarts else None)
     found = {}
     for node in cluster.selected:
         container = runtime.container(cluster, node, mounts)
@@ -152,7 +154,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             workdir=program.workdir,
             container=container,
             deadline_seconds=program.deadline,
-            patience_seconds=cluster.shared.patience if program.kind == "script" else _OWN_PATIENCE,
+            patience_seconds=patience if program.kind == "script" else _OWN_PATIENCE,
             grace_seconds=grace if program.kind == "script" else _OWN_GRACE,
             max_restarts=request.max_restarts,
             created=created,

@@ -5,8 +5,10 @@ import os
 import shlex
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import IO
 
+from ansible import constants
 from ansible.utils.display import Display
 
 from allready.node.jobs import control
@@ -19,31 +21,35 @@ from allready.runner import channel
 
 # Each poll starts a Python on the node, which a benchmark would feel.
 _POLL_SECONDS = 12
+_LONGEST_OUTAGE, _AFTER_THE_END = 1800, 120
 _PIECE_BYTES, _SILENT_SECONDS = 1 << 20, 60
 _MARK = b"allready-log-begins\n"
 
 
 class JobStep(NodeStep):
     def follow_job(
-        self, job: str, lines: Excerpt | None, wait: bool, patience: float, known: bool = True, rejoin: float = 0
+        self, job: str, lines: Excerpt | None, wait: bool, patience: float | None, known: bool = True, rejoin: float = 0
     ) -> News:
         """Prints the job's lines as they come. Returns when it has ended; without `wait`, when there are no more.
 
         A node that stops answering is tried again for `patience` seconds, once it is `known` to have answered; and for
-        as long again as the job waits for it to `rejoin`.
+        as long again as the job waits for it to `rejoin`. With no patience, the job may outlast a long outage.
         """
         offsets: dict[str, int] | None = {} if lines else None
         lines = lines and replace(lines, streams=True)
         seconds = _POLL_SECONDS if wait else 0
         heard, away, output = time.monotonic(), False, JobOutput(Display().display)
+        # Each node is followed by a process of its own. This is how they tell each other that the job is over.
+        ended = Path(constants.DEFAULT_LOCAL_TMP, f"ended-{job.encode().hex()}")
         while True:
             try:
                 news = self.call(seconds + 30 if wait else 75, control.poll, job, self.node, offsets, seconds, lines)
             except NodeError as error:
-                if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > patience + rejoin:
+                limit = (patience or (_AFTER_THE_END if ended.exists() else _LONGEST_OUTAGE)) + rejoin
+                if not (wait and known) or error.kind != "connection" or time.monotonic() - heard > limit:
                     raise
                 if not away:
-                    say(f"{self.node} does not answer this machine. Trying again for up to {patience + rejoin:g} s.")
+                    say(f"{self.node} does not answer this machine. Trying again for up to {limit:g} s.")
                 away = True
                 time.sleep(1)
                 continue
@@ -61,6 +67,8 @@ class JobStep(NodeStep):
                 continue
             rejoin = news.rejoin_seconds
             if news.report is not None or not (wait or news.lines):
+                if news.report:
+                    ended.touch()
                 output.close()
                 return news
 

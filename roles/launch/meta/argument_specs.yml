@@ -56,6 +56,6 @@ argument_specs:
       allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
       allready_cache_gb: {type: raw, default: 100, description: "gigabytes of sent data and packages that a node keeps for each user, beyond which unused ones go"}
       allready_torch_index: {type: raw, default: "https://download.pytorch.org/whl", description: "where the controller finds builds that pip's own sources lack"}
-      allready_patience: {type: raw, default: 120, description: "seconds that a script's job waits for a silent node"}
+      allready_patience: {type: raw, description: "seconds that a script's job waits for a silent node (default: as long as torch waits; 120 with `max_restarts`)"}
       allready_link_speed: {type: raw, description: "Mbit/s that the fabric should give (default: what the NICs report)"}
       allready_min_percent: {type: raw, description: "the share of the line rate below which a benchmark falls short (default: by fabric)"}

@@ -38,4 +38,4 @@ argument_specs:
       allready_toolkit: {type: bool, default: true, description: "install the CUDA toolkit (nvcc) that matches torch"}
       allready_reboot: {type: bool, default: false, description: "reboot idle nodes that wait for it, one at a time"}
       allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}
-      allready_patience: {type: raw, default: 120, description: "seconds that a script's job waits for a silent node"}
+      allready_patience: {type: raw, description: "seconds that a script's job waits for a silent node (default: as long as torch waits; 120 with `max_restarts`)"}

@@ -1,7 +1,8 @@
 """The supervisors of one job keep a line open to the first node, since torchrun waits half an hour for a dead peer.
 
 Each side sends a JSON line every second. A line that carries an `ending` ends the job everywhere. So does a closed
-connection, which proves that the other side is gone. Silence proves nothing, and is borne for the job's patience.
+connection, which proves that the other side is gone. Silence proves nothing. Unless the job has a patience, it is left
+to torch's own time-out.
 A line may also carry a word for the watch or about taking turns, which is left out while the connection is backed up.
 
 For a restart they meet anew, and nobody starts until all have come.
@@ -22,20 +23,22 @@ from typing import Any
 from .records import Ending, Job
 
 _NOTICE_SECONDS, _STRANGER_SECONDS, _WINDING_UP_SECONDS = 5, 15, 8
+# With no ranks at work there is no time-out of torch's to leave it to, so we wait as long as its longest.
+_IDLE_PATIENCE = 1800
+_LONGEST_MILLISECONDS = 2**31 - 1
 # Small packets pass even where the MTU is wrong.
 _SEGMENT_BYTES = 1200
 Word = dict[str, Any]
 
 
 class _Line:
-    def __init__(self, connection: socket.socket, patience: float) -> None:
+    def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(1)
         # The kernel would give up after a quarter of an hour, whatever the patience.
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * (patience + 60)))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _LONGEST_MILLISECONDS)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.connection = connection
         self.node = ""
-        self._patience = patience
         self.heard = time.monotonic()
         self.closed = False
         self._spoke = 0.0
@@ -75,11 +78,10 @@ class _Line:
             self.words.update({topic: (self.heard, message[topic]) for topic in ("word", "turn") if topic in message})
         return messages
 
-    def loss(self) -> Ending | None:
+    def loss(self, patience: float | None = _STRANGER_SECONDS) -> Ending | None:
         if self.closed:
             return Ending("lost", [self.node], "its supervisor ended without a word")
-        patience = self._patience if self.node else _STRANGER_SECONDS
-        if time.monotonic() - self.heard > patience:
+        if patience and time.monotonic() - self.heard > patience:
             return Ending("lost", [self.node], f"nothing was heard from it for {patience:g} s")
         return None
 
@@ -131,7 +133,8 @@ class Heartbeat(threading.Thread):
                     self.ending = ending
                 before, silent = silent, {line.node for line in self._peers.lines if line.silent}
             for node in sorted(silent - before):
-                self.notices.put(f"{node} is silent. The job goes on unless that lasts {self._patience:g} s.")
+                limit = f"unless that lasts {self._patience:g} s" if self._patience else "for as long as torch waits"
+                self.notices.put(f"{node} is silent. The job goes on {limit}.")
             for node in sorted(before - silent):
                 self.notices.put(f"{node} answers again.")
             with contextlib.suppress(OSError, ValueError):  # a line may have been closed meanwhile
@@ -149,8 +152,12 @@ class Heartbeat(threading.Thread):
             lines = [line for line in self._peers.lines if line.node and topic in line.words]
             return {line.node: (time.monotonic() - line.words[topic][0], line.words[topic][1]) for line in lines}
 
+    def started(self) -> None:
+        self._peers.working = True
+
     def finished(self) -> None:
         with self._turn:
+            self._peers.working = False
             self._peers.finished()
 
     def end(self, ending: Ending, announce: bool = True) -> None:
@@ -163,6 +170,10 @@ class Heartbeat(threading.Thread):
 def _time_to_join(job: Job, restarts: int) -> float:
     """A node that is well may still be giving its ranks their grace."""
     return max(job.rejoin_seconds, job.grace_seconds + _WINDING_UP_SECONDS) if restarts else job.join_seconds
+
+
+def _patience(job: Job, ranks_work: bool) -> float | None:
+    return job.patience_seconds or (None if ranks_work else _IDLE_PATIENCE)
 
 
 def _gone(job: Job, nodes: list[str]) -> Ending:
@@ -179,6 +190,7 @@ class Leader:
         self._listener: socket.socket | None = None
         self._reserved = 0
         self.port: int | None = None
+        self.working = False
 
     def poll(self) -> Ending | None:
         late = time.monotonic() > self._join_by
@@ -187,12 +199,14 @@ class Leader:
             return Ending("no-port", [self._job.node], f"none of {self._job.ports} could be opened")
         ending = None
         self._accept()
+        patience = _patience(self._job, self.working or self._others_work())
         for line in list(self.lines):
             for message in line.receive():
                 ending = ending or self._read(line, message)
             if line.node and self.port:
-                ending = ending or line.loss()
-            elif line.loss():  # a stranger, or one that has gone again before the start
+                ending = ending or line.loss(patience)
+            elif line.loss(patience if line.node else _STRANGER_SECONDS):
+                # A stranger, or one that has gone again before the start.
                 self._drop(line)
         if self._listener and not self.port and not ending and not (self.restarts and self._absent):
             self.port = self._reserved
@@ -219,6 +233,11 @@ class Leader:
         for connection in filter(None, (self._listener, *(line.connection for line in self.lines))):
             connection.close()
 
+    def _others_work(self) -> bool:
+        """After our own ranks have finished, and as far as we hear."""
+        heard = {line.node for line in self.lines if not line.silent}
+        return self._job.node not in self._unfinished and bool(heard & self._unfinished)
+
     def _listen(self) -> bool:
         family = socket.AF_INET6 if ":" in self._job.leader else socket.AF_INET
         for port in () if self._listener else self._job.ports:
@@ -233,7 +252,7 @@ class Leader:
 
     def _accept(self) -> None:
         while self._listener and len(self.lines) < 900 and select.select([self._listener], [], [], 0)[0]:
-            self.lines.append(_Line(self._listener.accept()[0], self._job.patience_seconds))
+            self.lines.append(_Line(self._listener.accept()[0]))
 
     def _drop(self, line: _Line) -> None:
         line.connection.close()
@@ -276,6 +295,7 @@ class Follower:
         self._error = "no answer"
         self._reserved = 0
         self.port: int | None = None
+        self.working = False
 
     def poll(self) -> Ending | None:
         messages = self._line.receive() if self._line else self._join()
@@ -283,11 +303,12 @@ class Follower:
             self.restarts, self.port = message["go"], self._reserved
         if ending := next((Ending(**message["ending"]) for message in messages if "ending" in message), None):
             return ending
-        if self._line and self._line.loss() and not self.port:
+        patience = _patience(self._job, self.working)
+        if self._line and self._line.loss(patience) and not self.port:
             self.close()
             self._line, self._calls = None, {}
         if self._line or time.monotonic() < self._join_by:
-            return self._line.loss() if self._line else None
+            return self._line.loss(patience) if self._line else None
         if self.restarts:
             return _gone(self._job, self.absent())
         where = f"{self._job.leader} port {self._job.ports[0] + 1}"
@@ -332,7 +353,7 @@ class Follower:
     def _call(self, port: int) -> _Line | None:
         try:
             connection = socket.create_connection((self._job.leader, port + 1), timeout=1.2)
-            self._calls[port] = _Line(connection, self._job.patience_seconds)
+            self._calls[port] = _Line(connection)
         except OSError as error:
             self._error = error.strerror or str(error)
             return None

@@ -63,8 +63,8 @@ class Job:
     """From the job's directory, or absolute on shared storage."""
     container: Container | None = None
     deadline_seconds: float | None = None
-    patience_seconds: float = 15
-    """How long another node may be silent."""
+    patience_seconds: float | None = None
+    """How long another node may be silent; None for as long as torch waits."""
     grace_seconds: float = 5
     """From SIGTERM to SIGKILL."""
     max_restarts: int = 0

@@ -248,6 +248,7 @@ class Supervisor:
                 self._status["restarts"] = peers.restarts
                 self._record()
                 self._torchrun = self._start_torchrun(peers.port)
+                peers.started()
             if peers.restarts and not (told or peers.port) and time.monotonic() - started > 5 and peers.absent():
                 told = True
                 _say(f"Waiting up to {job.rejoin_seconds:g} s for {', '.join(peers.absent())} to come back.")

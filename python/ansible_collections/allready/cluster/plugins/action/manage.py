@@ -61,7 +61,9 @@ class ActionModule(JobStep):
     def ranks(self, scope: Scope, seen: PerNode[Inspection]) -> Outcome:
         return ranks.outcome(scope.request.job or "", seen.values, seen.absences(scope.selected))
 
-    def ask(self, verb: Verb, request: Request, patience: int, selected: list[str], written: PerNode[Outputs]) -> News:
+    def ask(
+        self, verb: Verb, request: Request, patience: int | None, selected: list[str], written: PerNode[Outputs]
+    ) -> News:
         job = request.job or ""
         if verb == "logs":
             excerpt = Excerpt(list(request.log_ranks), request.log_tail)
