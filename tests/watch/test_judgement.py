@@ -75,6 +75,15 @@ def test_a_rank_that_posted_a_receive_and_went_on_is_not_waiting():
     assert named(view(0, posted), view(1, posted)) == ("everyone", [])
 
 
+def test_with_no_recorder_the_groups_counts_tell_who_is_behind():
+    def counted(rank, number):
+        return view(
+            rank, Call("nccl:0", number, "a collective", done=True, recorded=False), recorder=False, unseen=True
+        )
+
+    assert (named(counted(0, 31), counted(1, 30)), named(counted(0, 31), counted(1, 31))) == (("rank-stuck", [1]), None)
+
+
 def test_what_cannot_be_told():
     barrier, first = ("0", 8, False), {"call": "all_reduce", "in_call": 12, "connecting": True}
     assert named(view(0, barrier), view(1, unseen=True), view(2, unseen=True)) == "cannot tell"

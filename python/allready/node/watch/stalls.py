@@ -6,8 +6,9 @@ is sound. Otherwise the way ends at ranks that wait for nobody, and they are the
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .views import Alert, AlertCause, Call, View, named
 
@@ -51,6 +52,7 @@ class _Wait:
 
 def diagnose(views: dict[int, View], homes: dict[int, str]) -> Stall | None:
     """`homes` gives the node of every rank of the job, also of those that have never reported."""
+    views = _with_calls_that_cannot_have_ended(views, homes)
     waits = _waits(views, homes)
     if mismatch := next(filter(None, (_mismatch(wait, views, homes) for wait in waits)), None):
         return mismatch
@@ -64,6 +66,21 @@ def diagnose(views: dict[int, View], homes: dict[int, str]) -> Stall | None:
         if all(rank not in views or _stands(views[rank]) for rank in ends):
             stalls.append(_behind(ends, chain, views, homes) if ends else _nobody_behind(chain, views, homes))
     return max(stalls, key=lambda stall: (not stall.doubt, not stall.everyone, len(stall.waiters)), default=None)
+
+
+def _with_calls_that_cannot_have_ended(views: dict[int, View], homes: dict[int, str]) -> dict[int, View]:
+    """With no recorder, nothing tells when a call ends. But it has not while a member's count is behind."""
+
+    @functools.cache
+    def lacks_a_member(group: str, number: int) -> bool:
+        wait = _Wait(Call(group, number, ""), list(views.values()))
+        return any(rank in views and not _has_made(views[rank], wait.call) for rank in _members(wait, homes))
+
+    found = dict(views)
+    for view in (view for view in views.values() if view.recorder is False and view.calls and not view.unfinished):
+        calls = [replace(c, done=c.recorded or not lacks_a_member(c.group, c.number)) for c in view.calls or []]
+        found[view.rank] = replace(view, calls=calls)
+    return found
 
 
 def _waits(views: dict[int, View], homes: dict[int, str]) -> list[_Wait]:
