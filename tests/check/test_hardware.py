@@ -141,3 +141,11 @@ def test_a_fast_port_that_is_down_is_named_where_a_slow_one_is_left():
     assert said(healthy, survey("n2", rdma=[slow, replace(fast, active=False)])) == [
         ("error", ["n2"], "Its port mlx5_1:1 is down, while on n1 it runs at 200 Gbit/s.")
     ]
+
+
+def test_a_card_that_mig_has_split_has_no_nvlinks_by_design():
+    board = replace(gpus("20b2", "20b2", driver="580.1"), nvswitch=True)
+    whole, split = board.reading.cards
+    split.mig = True
+    health = Health(gpus={whole.uuid: Condition(links_up=12), split.uuid: Condition()})
+    assert hardware_rules.condition(cluster(survey("n1", gpus=board, health=health)), "n1") == []

@@ -136,3 +136,21 @@ def script_jobs(seen, **options):
 )
 def test_silence_ends_a_script_only_when_that_is_asked_for(settings, options, patience):
     assert script_jobs(cluster(survey("n1"), survey("n2"), **settings), **options)["n2"].patience_seconds == patience
+
+
+def four_gpus(*busy, mig=()):
+    own = gpus(*["20b2"] * 4, driver="580.95.05")
+    own.processes = [Process(own.reading.cards[index].uuid, 7, "python", "kim") for index in busy]
+    for index in mig:
+        own.reading.cards[index].mig = True
+    return cluster(survey("n1", gpus=own))
+
+
+def test_a_card_that_mig_has_split_gets_no_rank_and_never_leaves_a_job_on_the_cpu():
+    seen = four_gpus(mig=[1])
+    job, (finding,) = script_jobs(seen)["n1"], plan.place(seen, Request(script="x.py")).findings
+    assert (job.ranks, finding.severity, "MIG has split up GPU 1 " in finding.evidence) == ([0, 1, 2], "warning", True)
+    assert job.env["CUDA_VISIBLE_DEVICES"] == "GPU-0000:00:00.0,GPU-0000:02:00.0,GPU-0000:03:00.0"
+    with pytest.raises(Refusal, match="MIG has split"):
+        script_jobs(four_gpus(mig=range(4)))
+    assert script_jobs(four_gpus(mig=range(4)), job_env={"CUDA_VISIBLE_DEVICES": "MIG-1"})["n1"].ranks == [0]

@@ -42,7 +42,7 @@ def _parts(seen: Evidence, node: str) -> dict[str, tuple[str, str]]:
     found = {buses[nic]: (f"Its NIC {nic} ({buses[nic]})", nic) for nic in nics if nic in buses}
     for port in nccl.rdma_ports(cluster, [node]).get(node, []):
         found.update({port.bus: (f"Its NIC {port.device} ({port.bus})", port.board)} if port.bus else {})
-    names = {card.bus: str(card) for card in cluster.cards(node)}
+    names = {card.bus: str(card) for card in cluster.offered(node)}
     for device in (device for device in cluster.devices(node) if not devices.is_part_of_a_processor(device)):
         found[device.bus] = names.get(device.bus, f"The GPU at {device.bus}"), device.device
     return found
@@ -78,7 +78,7 @@ def recorded_errors(cluster: Cluster, node: str) -> list[Finding]:
         found.append(Finding(cause, severity, [node], evidence, fix))
 
     reset = "When it is idle: sudo nvidia-smi --gpu-reset, or reboot. If it recurs, have the GPU replaced."
-    for card in cluster.cards(node):
+    for card in cluster.offered(node):
         if card.uncorrected_errors or card.repair_pending:
             what = (
                 f"{card.uncorrected_errors} uncorrected ECC errors"

@@ -91,9 +91,7 @@ def compute(cluster: Cluster, node: str, torch: Torch) -> list[Finding]:
             return error("gpu-fault", said, "Look for Xid lines in `sudo dmesg`; reset or replace the GPU.")
     if len(torch.gpus) < len(cards):
         evidence = f"The driver has {len(cards)} idle GPUs, but a job sees {len(torch.gpus)}."
-        return error(
-            "gpu-count", evidence, "Unset CUDA_VISIBLE_DEVICES there, or switch MIG off: sudo nvidia-smi -mig 0"
-        )
+        return error("gpu-count", evidence, "Unset CUDA_VISIBLE_DEVICES there.")
     if torch.p2p_error and not torch.no_p2p_error:
         evidence = (
             f"An all-reduce among its GPUs fails with peer-to-peer on ({torch.p2p_error[-200:]}), and works with "

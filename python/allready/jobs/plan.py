@@ -61,6 +61,7 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
     ranks: dict[str, list[int]] = {}
     for index, node in enumerate(cluster.selected):
         findings += gpu_rules.driver(cluster, node)
+        findings += gpu_rules.split_cards(cluster, node) * ("CUDA_VISIBLE_DEVICES" not in (request.job_env or {}))
         gpus = len(cluster.cards(node))
         asked = request.nproc_per_node
         count = asked[index % len(asked)] if asked else gpus or 1

@@ -54,9 +54,9 @@ def container(cluster: Cluster, node: str, mounts: tuple[str, ...] = ()) -> Cont
     if cluster.shared.runtime == "native" or not engine or not engine.image:
         return None
     gpu_options = []
-    if cluster.cards(node) and (engine.cdi or cluster.shared.runtime == "podman"):
+    if cluster.offered(node) and (engine.cdi or cluster.shared.runtime == "podman"):
         gpu_options = ["--device=nvidia.com/gpu=all"]
-    elif cluster.cards(node):
+    elif cluster.offered(node):
         # Devices named here survive a reload of systemd; those that only --gpus adds do not.
         gpu_options = ["--gpus=all", *(f"--device={path}" for path in cluster.surveys[node].gpus.device_files)]
     return Container(cluster.shared.runtime, engine.image, gpu_options, list(mounts))

@@ -107,9 +107,13 @@ class Cluster:
         """The node's GPUs on the PCI bus, less those that the settings leave out."""
         return [device for device in self.surveys[node].gpus.devices if self._wanted(node, device)]
 
-    def cards(self, node: str) -> list[Card]:
+    def offered(self, node: str) -> list[Card]:
         """Those that the driver offers."""
         return [card for card in self.surveys[node].gpus.reading.cards if self._wanted(node, card)]
+
+    def cards(self, node: str) -> list[Card]:
+        """Those that can take a rank. One that MIG has split up cannot."""
+        return [card for card in self.offered(node) if not card.mig]
 
     def idle_cards(self, node: str) -> list[Card]:
         busy = {process.gpu for process in self.surveys[node].gpus.processes}

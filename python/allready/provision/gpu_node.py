@@ -54,7 +54,7 @@ class GpuNode:
 
     @property
     def working(self) -> bool:
-        return bool(self.cluster.cards(self.name)) and self.survey.gpus.reading.failure is None
+        return bool(self.cluster.offered(self.name)) and self.survey.gpus.reading.failure is None
 
     @property
     def repositories(self) -> Repositories | None:
@@ -66,7 +66,7 @@ class GpuNode:
     @cached_property
     def gpus(self) -> dict[str, Gpu | None]:
         """By bus address; None for one that neither the catalogue nor a driver knows."""
-        cards = {card.bus: card for card in self.cluster.cards(self.name)}
+        cards = {card.bus: card for card in self.cluster.offered(self.name)}
         found: dict[str, Gpu | None] = {}
         for device in self.cluster.devices(self.name):
             card = cards.get(device.bus)

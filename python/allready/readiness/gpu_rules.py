@@ -35,7 +35,7 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
     if reading.failure == "mismatch":
         evidence = f"The loaded kernel module ({gpus.loaded}) and the driver's libraries differ: {reading.message}"
         return found("driver-mismatch", evidence, "Reboot it. `allready provision` holds the packages from then on.")
-    absent = sorted({d.bus for d in cluster.devices(node)} - {card.bus for card in cluster.cards(node)})
+    absent = sorted({d.bus for d in cluster.devices(node)} - {card.bus for card in cluster.offered(node)})
     if reading.failure == "lost" and not absent and len(cluster.devices(node)) < len(gpus.devices):
         return []  # the lost one is among those that the settings leave out
     if reading.failure in ("hang", "lost"):
@@ -47,6 +47,18 @@ def driver(cluster: Cluster, node: str) -> list[Finding]:
         evidence = f"The driver does not offer the GPU at {', '.join(absent)}, so jobs run without it."
         return found("gpu-count", evidence, f"See `sudo dmesg`, or set allready_ignore_gpus={absent[0]}.", "warning")
     return []
+
+
+def split_cards(cluster: Cluster, node: str) -> list[Finding]:
+    """An error where a job would otherwise run on the CPU."""
+    if not (split := [card for card in cluster.offered(node) if card.mig]):
+        return []
+    evidence = f"MIG has split up {', '.join(map(str, split))}. NCCL needs whole GPUs, so jobs get no rank there."
+    fix = (
+        f"Switch MIG off: sudo nvidia-smi -i {split[0].index} -mig 0. Or set allready_ignore_gpus={split[0].bus}. "
+        "A job of one rank can take a part, with --env CUDA_VISIBLE_DEVICES=MIG-..."
+    )
+    return [Finding("gpu-count", "warning" if cluster.cards(node) else "error", [node], evidence, fix)]
 
 
 def fabric_manager(cluster: Cluster, node: str) -> list[Finding]:

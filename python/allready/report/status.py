@@ -75,7 +75,7 @@ def _node(cluster: Cluster, node: str) -> dict[str, Any]:
     return {
         "name": node,
         "up": True,
-        "gpus": [card.name for card in cluster.cards(node)] or [f"10de:{d.device}" for d in cluster.devices(node)],
+        "gpus": [card.name for card in cluster.offered(node)] or [f"10de:{d.device}" for d in cluster.devices(node)],
         "users": sorted(
             {process.user or f"pid {process.pid}" for process in survey.gpus.processes}
             | {job.user for job in survey.notices if job.state == "running"}
@@ -99,7 +99,7 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
         "peers differ from the inventory": set(state.peers) != set(cluster.settings),
         "/etc/hosts edited": settings.hosts and hosts.render(survey.hosts_text, entries) != survey.hosts_text,
         "environment edited": own_torch and survey.environment.id is None,
-        "driver not working": bool(cluster.devices(node)) and not cluster.cards(node),
+        "driver not working": bool(cluster.devices(node)) and not cluster.offered(node),
     }
     return [what for what, found in drifted.items() if found]
 
