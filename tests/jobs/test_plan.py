@@ -154,3 +154,19 @@ def test_a_card_that_mig_has_split_gets_no_rank_and_never_leaves_a_job_on_the_cp
     with pytest.raises(Refusal, match="MIG has split"):
         script_jobs(four_gpus(mig=range(4)))
     assert script_jobs(four_gpus(mig=range(4)), job_env={"CUDA_VISIBLE_DEVICES": "MIG-1"})["n1"].ranks == [0]
+
+
+@pytest.mark.parametrize("named", ["2,3", "3, 2", "GPU-0000:02,3", "2,3,-1,0"])
+def test_the_gpus_that_the_user_names_set_the_ranks_and_must_be_free(named):
+    env = {"CUDA_VISIBLE_DEVICES": named}
+    job = script_jobs(four_gpus(0, 1), job_env=env)["n1"]
+    assert (job.ranks, sorted(job.claim.gpus)) == ([0, 1], ["GPU-0000:02:00.0", "GPU-0000:03:00.0"])
+    for count in ((), (1,), (2,)):
+        with pytest.raises(Refusal, match="GPU 3 is in use by kim"):
+            script_jobs(four_gpus(3), job_env=env, nproc_per_node=count)
+
+
+def test_naming_no_gpu_is_one_rank_and_naming_an_absent_one_is_refused():
+    assert script_jobs(four_gpus(0), job_env={"CUDA_VISIBLE_DEVICES": ""})["n1"].ranks == [0]
+    with pytest.raises(Refusal, match="names 4, and it has no such GPU"):
+        script_jobs(four_gpus(), job_env={"CUDA_VISIBLE_DEVICES": "3,4"})

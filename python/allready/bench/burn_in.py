@@ -76,8 +76,8 @@ def program(cluster: Cluster, request: Request) -> plan.Program:
     """Refuses devices that are in use, by whomever."""
     busy = []
     for node in cluster.selected:
-        survey, cards = cluster.surveys[node], cluster.cards(node)
-        busy += [replace(f, severity="error") for f in runtime.busy_gpus(cluster, node, len(cards))]
+        survey, cards = cluster.surveys[node], runtime.job_cards(cluster, node, request.job_env or {})
+        busy += [replace(f, severity="error") for f in runtime.busy_gpus(cluster, node, len(cards), cards)]
         if not cards and (survey.notices or survey.runs_a_job):
             who = ", ".join(map(str, survey.notices)) or "a torchrun job"
             busy.append(Finding("gpu-busy", "error", [node], f"Its processor is in use by {who}.", ""))

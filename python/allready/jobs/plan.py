@@ -59,10 +59,14 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
     if cluster.shared.runtime == "native":
         findings += runtime.too_old({node: survey.environment.torch for node, survey in cluster.surveys.items()})
     ranks: dict[str, list[int]] = {}
+    job_env = request.job_env or {}
     for index, node in enumerate(cluster.selected):
         findings += gpu_rules.driver(cluster, node)
-        findings += gpu_rules.split_cards(cluster, node) * ("CUDA_VISIBLE_DEVICES" not in (request.job_env or {}))
-        gpus = len(cluster.cards(node))
+        named = runtime.named_cards(cluster, node, job_env)
+        findings += (
+            gpu_rules.split_cards(cluster, node) if named is None else runtime.unknown_cards(cluster, node, job_env)
+        )
+        gpus = len(runtime.job_cards(cluster, node, job_env))
         asked = request.nproc_per_node
         count = asked[index % len(asked)] if asked else gpus or 1
         if 0 < gpus < count:
@@ -70,7 +74,7 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
             fix = f"Ask for {gpus} or fewer, or set allready_device=cpu."
             findings.append(Finding("gpu-count", "warning" if request.script else "error", [node], evidence, fix))
         if not (request.share_gpus or request.wait_for_gpus):
-            findings += runtime.busy_gpus(cluster, node, min(count, gpus))
+            findings += runtime.busy_gpus(cluster, node, min(count, gpus) if named is None else gpus, named)
         if request.detach and not (cluster.surveys[node].linger and cluster.surveys[node].system.systemd):
             evidence = "Your systemd there ends at logout, so it cannot keep a detached job."
             fix = "Run there: sudo loginctl enable-linger $USER. Or launch without --detach."
@@ -80,7 +84,7 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
     if any(finding.severity == "error" for finding in findings):
         raise Refusal(*merged(findings))
     if len(cluster.selected) > 1 and any(map(cluster.cards, cluster.selected)):
-        slower = rdma_rules.unused(cluster, verbs or {}, request.job_env or {})
+        slower = rdma_rules.unused(cluster, verbs or {}, job_env)
         findings += [replace(finding, severity="warning") for finding in slower]
     if len(cluster.selected) > 1:
         # A job can go round these. The benchmark is there to say whether all is well.
@@ -130,7 +134,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
         offered = [card.uuid for card in runtime.visible_cards(cluster, node, needed)]
         named = runtime.named_cards(cluster, node, request.job_env or {})
         claim = Claim(
-            gpus=offered if named is None else named,
+            gpus=offered if named is None else [card.uuid for card in named],
             count=min(len(offered), len(placement.ranks[node])) if named is None else len(named),
             ticket=created + cluster.surveys[first].clock,
             program=os.path.basename((request.script or request.job_name or program.kind).split()[0]),

@@ -1,5 +1,7 @@
 """Where a job's processes run on a node: in an environment or a container, and on which GPUs."""
 
+import itertools
+
 from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, merged
@@ -77,22 +79,48 @@ def gpu_variables(cluster: Cluster, node: str, count: int) -> dict[str, str]:
     return variables
 
 
-def named_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[str] | None:
-    """Those that the user's own CUDA_VISIBLE_DEVICES gives, by number or by the start of a UUID."""
+def _named(job_env: dict[str, str]) -> list[str]:
+    """CUDA reads up to the first negative number."""
+    words = job_env["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
+    return list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+
+
+def _card_named(cluster: Cluster, node: str, word: str) -> Card | None:
+    """By number, or by the start of a UUID. The user's word outranks allready_ignore_gpus."""
+    cards = cluster.surveys[node].gpus.reading.cards
+    return next((card for card in cards if word == str(card.index) or card.uuid.startswith(word)), None)
+
+
+def named_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[Card] | None:
+    """Those that the user's own CUDA_VISIBLE_DEVICES gives, in its order."""
     if "CUDA_VISIBLE_DEVICES" not in job_env:
         return None
-    words = job_env["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
-    return [
-        card.uuid
-        for card in cluster.cards(node)
-        if any(word == str(card.index) or card.uuid.startswith(word) for word in words)
-    ]
+    return list(filter(None, (_card_named(cluster, node, word) for word in dict.fromkeys(_named(job_env)))))
 
 
-def busy_gpus(cluster: Cluster, node: str, count: int) -> list[Finding]:
+def job_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[Card]:
+    """Those that a job may use."""
+    named = named_cards(cluster, node, job_env)
+    return cluster.cards(node) if named is None else named
+
+
+def unknown_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[Finding]:
+    """CUDA passes over the rest of the list from such a name, so the job would get fewer GPUs, or the CPU."""
+    if "CUDA_VISIBLE_DEVICES" not in job_env or not (cards := cluster.offered(node)):
+        return []
+    unknown = [word for word in _named(job_env) if not (word.startswith("MIG-") or _card_named(cluster, node, word))]
+    evidence = f"CUDA_VISIBLE_DEVICES names {', '.join(unknown)}, and it has no such GPU."
+    fix = f"Name some of: {', '.join(str(card.index) for card in cards)}. For none, give it an empty value."
+    return [Finding("gpu-count", "error", [node], evidence, fix)] if unknown else []
+
+
+def busy_gpus(cluster: Cluster, node: str, count: int, among: list[Card] | None = None) -> list[Finding]:
     """Where fewer than `count` are idle."""
-    survey, cards = cluster.surveys[node], {card.uuid: card for card in cluster.cards(node)}
-    if len(cluster.idle_cards(node)) >= count:
+    survey, cards = (
+        cluster.surveys[node],
+        {card.uuid: card for card in (cluster.cards(node) if among is None else among)},
+    )
+    if len(cards.keys() - cluster.busy_uuids(node)) >= count:
         return []
     holders = {gpu: job for job in survey.notices if job.state == "running" for gpu in job.held if gpu in cards}
     processes = [process for process in survey.gpus.processes if process.gpu in cards and process.gpu not in holders]

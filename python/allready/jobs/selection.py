@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from allready.config.request import Request
 from allready.config.scope import Scope
+from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Severity
@@ -76,9 +77,10 @@ def _drained(cluster: Cluster, node: str, fix: str) -> Finding:
 
 
 def _is_free(cluster: Cluster, request: Request, node: str) -> bool:
-    cards, notices = cluster.cards(node), cluster.surveys[node].notices
-    needed = min(request.nproc_per_node[0], len(cards)) if request.nproc_per_node else len(cards)
-    idle = {card.uuid for card in cluster.idle_cards(node)}
+    cards, notices = runtime.job_cards(cluster, node, request.job_env or {}), cluster.surveys[node].notices
+    named = runtime.named_cards(cluster, node, request.job_env or {})
+    needed = min(request.nproc_per_node[0], len(cards)) if request.nproc_per_node and not named else len(cards)
+    idle = {card.uuid for card in cards} - cluster.busy_uuids(node)
     promised = sum(own.count for own in notices if own.state != "running" and idle & set(own.wanted) - set(own.let_go))
     return len(idle) - promised >= needed if cards else not notices
 

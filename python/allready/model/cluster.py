@@ -115,9 +115,12 @@ class Cluster:
         """Those that can take a rank. One that MIG has split up cannot."""
         return [card for card in self.offered(node) if not card.mig]
 
-    def idle_cards(self, node: str) -> list[Card]:
+    def busy_uuids(self, node: str) -> set[str]:
         busy = {process.gpu for process in self.surveys[node].gpus.processes}
-        busy |= {gpu for notice in self.surveys[node].notices for gpu in notice.held if notice.state == "running"}
+        return busy | {gpu for notice in self.surveys[node].notices for gpu in notice.held if notice.state == "running"}
+
+    def idle_cards(self, node: str) -> list[Card]:
+        busy = self.busy_uuids(node)
         return [card for card in self.cards(node) if card.uuid not in busy]
 
     def _wanted(self, node: str, gpu: Device | Card) -> bool:
