@@ -36,8 +36,8 @@ def test_a_job_goes_past_a_desktop_and_around_a_busy_gpu(site, tmp_path):
     assert refused.errors == [("gpu-busy", ["n1"])]
     assert refused.json["findings"][0]["evidence"] == "GPU 1 is in use by root (python, pid 1)."
     placed = site.allready("launch", "--nproc-per-node", "1,2", tmp_path / "job.py").succeeded()
-    assert "[n1:0] sees GPU-stand-in-1-0 as rank 0" in placed.err
-    assert "[n2:2] sees GPU-stand-in-2-0,GPU-stand-in-2-1 as rank 2" in placed.err
+    assert "[n1:0] sees 0 as rank 0" in placed.err
+    assert "[n2:2] sees 0,1 as rank 2" in placed.err
 
 
 def test_they_never_yield_a_gpu_result(site):

@@ -31,7 +31,7 @@ def test_one_process_a_gpu_with_each_nodes_own_nic():
         second.torchrun
     )
     assert [second.env[f"{name}_SOCKET_IFNAME"] for name in ("NCCL", "GLOO", "TP")] == ["=enp3s0", "enp3s0", "enp3s0"]
-    assert second.env["CUDA_VISIBLE_DEVICES"] == "GPU-0000:00:00.0,GPU-0000:01:00.0,GPU-0000:03:00.0"
+    assert second.env["CUDA_VISIBLE_DEVICES"] == "0,1,3"
     assert {"--device=cuda", "--backend=nccl"} <= set(second.command)
 
 
@@ -56,7 +56,9 @@ def test_gpus_that_someone_else_uses_are_refused_unless_asked_for_or_not_needed(
     with pytest.raises(Refusal, match="in use by kim"):
         jobs(seen)
     assert jobs(seen, Request(share_gpus=True))["n1"].ranks == [0, 1]
-    assert jobs(seen, Request(nproc_per_node=(1,)))["n1"].env["CUDA_VISIBLE_DEVICES"] == "GPU-0000:01:00.0"
+    assert jobs(seen, Request(nproc_per_node=(1,)))["n1"].env["CUDA_VISIBLE_DEVICES"] == "1"
+    reordered = Request(nproc_per_node=(1,), job_env={"CUDA_DEVICE_ORDER": "FASTEST_FIRST"})
+    assert jobs(seen, reordered)["n1"].env["CUDA_VISIBLE_DEVICES"] == "GPU-0000:01:00.0"
 
 
 def test_detaching_without_a_lasting_user_manager_is_refused_with_the_fix():

@@ -130,7 +130,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
         container = runtime.container(cluster, node, mounts)
         # Which GPUs are free when a waiting job's turn comes is for its supervisor to see.
         needed = len(cluster.cards(node)) if request.wait_for_gpus else len(placement.ranks[node])
-        env = network[node] | runtime.gpu_variables(cluster, node, needed)
+        env = network[node] | runtime.gpu_variables(cluster, node, needed, request.job_env)
         offered = [card.uuid for card in runtime.visible_cards(cluster, node, needed)]
         named = runtime.named_cards(cluster, node, request.job_env or {})
         claim = Claim(
@@ -141,6 +141,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
             wait=request.wait_for_gpus,
             share=request.share_gpus or not (request.wait_for_gpus or (offered if named is None else named)),
             fixed=named is not None,
+            cuda_names=runtime.cuda_names(cluster, node, request.job_env or {}),
         )
         found[node] = Job(
             id=identity,

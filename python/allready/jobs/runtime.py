@@ -70,12 +70,24 @@ def visible_cards(cluster: Cluster, node: str, count: int) -> list[Card]:
     return idle if len(idle) >= count else cluster.cards(node)
 
 
-def gpu_variables(cluster: Cluster, node: str, count: int) -> dict[str, str]:
+def cuda_names(cluster: Cluster, node: str, job_env: dict[str, str]) -> dict[str, str]:
+    """What to call each card in CUDA_VISIBLE_DEVICES, by its UUID.
+
+    Many programs expect numbers there. But CUDA's numbers are not nvidia-smi's beside a lost GPU or a split one.
+    """
+    reading = cluster.surveys[node].gpus.reading
+    reordered = job_env.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID") != "PCI_BUS_ID"
+    unsure = reordered or reading.failure == "lost" or any(card.mig for card in reading.cards)
+    return {card.uuid: card.uuid if unsure else str(card.index) for card in reading.cards}
+
+
+def gpu_variables(cluster: Cluster, node: str, count: int, job_env: dict[str, str] | None = None) -> dict[str, str]:
     reading, chosen = cluster.surveys[node].gpus.reading, visible_cards(cluster, node, count)
     # Left to itself CUDA numbers the fastest card first, where nvidia-smi goes by the bus.
-    variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if chosen else {}
+    variables = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if reading.cards else {}
     if len(chosen) < len(reading.cards) or reading.failure == "lost":
-        variables["CUDA_VISIBLE_DEVICES"] = ",".join(card.uuid for card in chosen)
+        names = cuda_names(cluster, node, job_env or {})
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(names[card.uuid] for card in chosen)
     return variables
 
 

@@ -35,6 +35,8 @@ class Claim:
     share: bool = False
     fixed: bool = False
     """The user has said which GPUs it sees."""
+    cuda_names: dict[str, str] = field(default_factory=dict)
+    """What to call each in CUDA_VISIBLE_DEVICES."""
 
 
 @dataclass

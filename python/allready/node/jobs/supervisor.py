@@ -134,7 +134,7 @@ class Supervisor:
         claim = self._job.claim
         visible = turn.held + ([] if claim and claim.wait else turn.spare)
         if claim and not (claim.fixed or claim.share) and visible != claim.gpus:
-            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
+            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(claim.cuda_names.get(gpu, gpu) for gpu in visible)
             write_json(f"{self._directory}/job.json", asdict(self._job))
 
     def _interruption(self, peers: Heartbeat) -> Ending | None:
