@@ -172,3 +172,18 @@ def test_naming_no_gpu_is_one_rank_and_naming_an_absent_one_is_refused():
     assert script_jobs(four_gpus(0), job_env={"CUDA_VISIBLE_DEVICES": ""})["n1"].ranks == [0]
     with pytest.raises(Refusal, match="names 4, and it has no such GPU"):
         script_jobs(four_gpus(), job_env={"CUDA_VISIBLE_DEVICES": "3,4"})
+
+
+@pytest.mark.parametrize(
+    ("facts", "settings", "expected"),
+    [
+        ({"rdma": IB}, {}, "22"),
+        ({"rdma": IB}, {"patience": 10}, "20"),
+        ({"rdma": IB}, {"patience": 600}, "25"),
+        ({"rdma": IB, "nccl_config": "NCCL_IB_TIMEOUT=19"}, {}, None),
+        ({}, {}, None),
+    ],
+)
+def test_over_rdma_nccl_bears_an_outage_for_as_long_as_the_job_does(facts, settings, expected):
+    seen = cluster(survey("n1", **facts), survey("n2", **facts), **settings)
+    assert script_jobs(seen)["n1"].env.get("NCCL_IB_TIMEOUT") == expected

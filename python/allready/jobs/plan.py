@@ -131,6 +131,7 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
         # Which GPUs are free when a waiting job's turn comes is for its supervisor to see.
         needed = len(cluster.cards(node)) if request.wait_for_gpus else len(placement.ranks[node])
         env = network[node] | runtime.gpu_variables(cluster, node, needed, request.job_env)
+        env |= nccl.for_outages(cluster, node, env, patience) if program.kind == "script" else {}
         offered = [card.uuid for card in runtime.visible_cards(cluster, node, needed)]
         named = runtime.named_cards(cluster, node, request.job_env or {})
         claim = Claim(

@@ -1,5 +1,7 @@
 """What NCCL, Gloo and TensorPipe are told about the network."""
 
+import math
+import re
 from collections import Counter
 from ipaddress import ip_interface
 
@@ -12,6 +14,8 @@ from allready.stack.catalogue import numbers
 
 CONFIG = "/etc/nccl.conf"
 _ROCE_LEAST_MBIT = 25_000
+# Seven tries, of 4.096 microseconds times two to the power of NCCL_IB_TIMEOUT.
+_RDMA_SECONDS_AT_ZERO, _RDMA_OUTAGE_SECONDS = 7 * 4.096e-6, 120
 _FOR_A_RING = {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
 
 
@@ -114,6 +118,14 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
         elif survey.rdma:
             env["NCCL_IB_DISABLE"] = "1"  # all nodes must agree on the transport
     return found
+
+
+def for_outages(cluster: Cluster, node: str, env: dict[str, str], patience: float | None) -> dict[str, str]:
+    """Over RDMA, NCCL gives up after 30 s by default. Each step up doubles that, and also the cost of a lost packet."""
+    if "NCCL_IB_HCA" not in env or re.search(r"(?m)^\s*NCCL_IB_TIMEOUT\s*=", cluster.surveys[node].nccl_config):
+        return {}
+    steps = math.ceil(math.log2((patience or _RDMA_OUTAGE_SECONDS) / _RDMA_SECONDS_AT_ZERO))
+    return {"NCCL_IB_TIMEOUT": str(min(max(steps, 20), 31))}
 
 
 def config(current: str, env: dict[str, str]) -> str:
