@@ -31,12 +31,20 @@ def run(*devices):
         ({"new_errors": {"uncorrected ECC errors": 1}}, [("gpu-fault", "error")]),
         ({"new_errors": {"PCIe replays": 3}}, [("gpu-fault", "warning")]),
         ({"xids": ["NVRM: Xid (PCI:0000:3b:00): 79, fallen off the bus"]}, [("gpu-fault", "error")]),
+        ({"xids": ["NVRM: Xid (PCI:0000:3b:00): 149, NETIR_LINK_EVT Fatal XC0"]}, [("gpu-fault", "error")]),
+        ({"xids": ["NVRM: Xid (PCI:0000:3b:00): 145, RLW_RXPIPE Nonfatal XC0"]}, [("gpu-fault", "warning")]),
+        ({"xids": ["NVRM: Xid (PCI:0000:3b:00): 32, Channel ID 00000000 intr 00004000"]}, []),
     ],
 )
 def test_a_device_is_judged_beside_its_like(change, found):
     outcome = burn_in.conclude(run(replace(H100, **change), *OTHERS), [])
     assert [(f.cause, f.severity) for f in outcome.findings] == found
     assert outcome.data["accepted"] == {"n1": all(severity != "error" for _, severity in found), "n2": True}
+
+
+def test_another_cards_error_does_not_count_against_it():
+    lines = [f"NVRM: Xid (PCI:0000:{bus}:00): 79, fallen off the bus" for bus in ("3B", "4c")]
+    assert burn_in.with_its_own_xids(replace(H100, xids=lines), "0000:3b:00.0").xids == lines[:1]
 
 
 def test_and_beside_its_own_past():

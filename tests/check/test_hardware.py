@@ -149,3 +149,18 @@ def test_a_card_that_mig_has_split_has_no_nvlinks_by_design():
     split.mig = True
     health = Health(gpus={whole.uuid: Condition(links_up=12), split.uuid: Condition()})
     assert hardware_rules.condition(cluster(survey("n1", gpus=board, health=health)), "n1") == []
+
+
+@pytest.mark.parametrize(
+    ("logged", "severities"),
+    [
+        (["149, NETIR_LINK_EVT Fatal XC0 i0 Link 00"], ["error"]),
+        (["145, RLW_RXPIPE Fatal XC0", "145, RLW_RXPIPE Nonfatal XC0"], ["error"]),
+        (["144, SAW_MVB Nonfatal XC0", "32, Channel ID 0", "13, pid=1"], []),
+        (["119, pid=1, Timeout", "119, pid=2, Timeout"], ["warning"]),
+    ],
+)
+def test_the_kernels_log_is_read_for_how_grave_an_error_is(logged, severities):
+    health = Health(xids=[f"NVRM: Xid (PCI:0000:00:00): {text}" for text in logged])
+    seen = cluster(survey("n1", gpus=gpus("2901", driver="580.1"), health=health))
+    assert [finding.severity for finding in hardware_rules.recorded_errors(seen, "n1")] == severities

@@ -14,14 +14,13 @@ from allready.model.codec import plain, typed
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, Severity, merged
 from allready.model.wording import columns
+from allready.readiness import xids
 
 NAME = "burn-in"
 FORMAT = 1
 # Below this share of its like, a device is slow. A processor also serves the system, and varies far more.
 _GPU_SHARE, _CPU_SHARE, _COPY_SHARE = 0.85, 0.55, 0.6
 _MOST_REPLAYS, _MOST_THROTTLED, _HOT_CELSIUS = 80, 0.1, 90
-# The rest are applications' faults.
-_HARMLESS_XIDS = (": 13,", ": 31,", ": 43,", ": 45,")
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,10 @@ def record(stage: Stage, identities: dict[str, str]) -> BurnIn:
     devices = []
     for node, report in stage.reports.items():
         cards = {card.uuid: f"GPU {card.index}" for card in stage.cluster.cards(node)}
+        buses = {card.uuid: card.bus for card in stage.cluster.offered(node)}
         for result in report.results:
             found = typed(result, Device)
+            found = with_its_own_xids(found, buses[found.device]) if found.device in buses else found
             label = cards.get(found.device, "a GPU") if cards else "the processor"
             name = found.device if cards else f"cpu {stage.cluster.surveys[node].machine_id} {node}"
             peers = [cards.get(peer, peer) for peer in found.spoilt_peers]
@@ -105,6 +106,11 @@ def record(stage: Stage, identities: dict[str, str]) -> BurnIn:
     findings = verdict.judge(stage.reports, stage.unreached) + [replace(f, severity="warning") for f in stage.warnings]
     own = {node: identities[node] for node in stage.jobs}
     return BurnIn(stage.job.id, time.time(), own, stage.request.burn_minutes, devices, Outcome(findings))
+
+
+def with_its_own_xids(device: Device, bus: str) -> Device:
+    """The kernel's log also has those of GPUs that were left out."""
+    return replace(device, xids=device.xids and [line for line in device.xids if xids.read(line).may_be_of(bus)])
 
 
 def conclude(run: BurnIn, earlier: list[BurnIn]) -> Outcome:
@@ -173,10 +179,12 @@ def _faults(device: Device, like: list[Device]) -> list[Finding]:
     for name, grown in device.new_errors.items():
         serious = name.startswith("uncorrected") or (name == "PCIe replays" and grown > _MOST_REPLAYS)
         found.append(_finding(device, "gpu-fault", f"has {grown} new {name}", "error" if serious else "warning"))
-    for line in (line for line in device.xids or [] if not any(number in line for number in _HARMLESS_XIDS)):
-        found.append(
-            Finding("gpu-fault", "error", [device.node], f"The kernel logged: {line}", described()["gpu-fault"].fix)
-        )
+    for line in device.xids or []:
+        # Under a load that is known to be sound, even an error that we cannot place counts against the GPU.
+        if (kind := xids.read(line).kind) != "program":
+            severity: Severity = "warning" if kind == "recovered" else "error"
+            fix = described()["gpu-fault"].fix
+            found.append(Finding("gpu-fault", severity, [device.node], f"The kernel logged: {line}", fix))
     if device.throttled > _MOST_THROTTLED or (device.celsius or 0) >= _HOT_CELSIUS:
         reasons = f", and was throttled {device.throttled:.0%} of the time ({', '.join(device.slowdowns)})"
         # A desktop card is built to run at its thermal target.

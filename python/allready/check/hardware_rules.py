@@ -1,19 +1,15 @@
 """What can be read of a machine at rest: PCIe lanes, NVLink, throttling and recorded errors."""
 
-import re
-
 from allready.check.evidence import Evidence
 from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
 from allready.node.gpu import devices
+from allready.readiness import xids
 
 # Many slots have only this many lanes wired, and say nothing of it.
 _COMMON_LANES = 8
-_HARDWARE_XIDS = {48, 54, 64, 74, 79, 95, 136, 140, 143}
-_RESET_XIDS = {62, 109, 110, 119, 120, 156, 158}
-_WATCH_XIDS = {63, 92, 94}
 
 
 def lanes(seen: Evidence) -> list[Finding]:
@@ -86,14 +82,13 @@ def recorded_errors(cluster: Cluster, node: str) -> list[Finding]:
                 else "a memory repair that is pending or has failed"
             )
             add("gpu-fault", "error" if card.uncorrected_errors else "warning", f"{card} has {what}.", reset)
-    left_out = {device.bus[:-2] for device in survey.gpus.devices if device not in cluster.devices(node)}
+    left_out = [device.bus for device in survey.gpus.devices if device not in cluster.devices(node)]
     logged = (survey.health.xids or []) if survey.health and cluster.devices(node) else []
-    lines = [line for line in logged if not any(bus in line.lower() for bus in left_out)]
-    by_number = {int(match[1]): line for line in lines if (match := re.search(r"\): (\d+)", line))}
-    for number, line in by_number.items():
-        if number in _HARDWARE_XIDS | _RESET_XIDS | _WATCH_XIDS:  # the rest are applications' faults
-            severity: Severity = "error" if number in _HARDWARE_XIDS else "warning"
+    for xid, line in {xids.read(line): line for line in logged}.items():
+        if xid.kind in ("hardware", "worn") and not (xid.slot and any(map(xid.may_be_of, left_out))):
             fix = "Reboot it when it is idle. If that recurs, replace the GPU, or list it in allready_ignore_gpus."
-            about = next((f", about {card}" for card in cluster.cards(node) if card.bus[:-2] in line.lower()), "")
-            add("gpu-fault", severity, f"The kernel log has{about}: {line}", fix)
+            about = next((f", about {c}" for c in cluster.offered(node) if xid.slot and xid.may_be_of(c.bus)), "")
+            add(
+                "gpu-fault", "error" if xid.kind == "hardware" else "warning", f"The kernel log has{about}: {line}", fix
+            )
     return found
