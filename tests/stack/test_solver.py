@@ -102,6 +102,14 @@ def test_the_model_labelled_cases(key):
     ("names", "capability"),
     [
         ("Tesla K80,102d", "3.7"),
+        ("GTX Titan,Tesla K10,GT 630,GT 640,GT 740,Quadro K420,K600,K2000,K4000,K4200,K5000,K5200,K6000", "3.0"),
+        ("Quadro K620,K1200,Quadro K2200,GTX 750 Ti", "5.0"),
+        ("T1200,Quadro T2000,CMP 30HX,CMP 40HX,CMP50HX", "7.5"),
+        ("A100X,A100SXM4,8xA100,CMP 170HX", "8.0"),
+        ("A10M,RTX 2050,RTX A2000,RTX A4500,CMP 70HX,CMP 90HX,2xRTX3090", "8.6"),
+        ("L2,RTX 2000,RTX 4500,RTX 5880", "8.9"),
+        ("H100NVL,H200NVL,8xH100,H100PCIe", "9.0"),
+        ("RTX 6000D,RTX PRO 6000D,RTX PRO 500,RTX PRO 2000,RTX PRO 4500", "12.0"),
         ("GTX TITAN X,17c2,Tesla M40,GTX 980 Ti", "5.0"),
         ("Tesla P100-PCIE-16GB,15f8", "6.0"),
         ("GTX 1080 Ti,1080ti,Quadro P5000,Tesla P40,TITAN Xp,TITAN X (Pascal),1b06,GT1010,GT 1030", "6.1"),
@@ -122,9 +130,12 @@ def test_cards_by_name_and_by_id(names, capability):
     )
 
 
-@pytest.mark.parametrize("name", ["3000", "", "RTX 6000"])
-def test_an_unknown_or_ambiguous_card_is_not_guessed(name):
-    with pytest.raises(InputError):
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("3000", "not a GPU"), ("", "not a GPU"), *((f"RTX {n}000", "Ada, Quadro or PRO") for n in "456")],
+)
+def test_an_unknown_or_ambiguous_card_is_not_guessed(name, said):
+    with pytest.raises(InputError, match=said):
         by_description.gpu_named(name)
 
 

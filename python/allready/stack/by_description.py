@@ -75,6 +75,9 @@ def gpu_named(text: str) -> Gpu:
     explicit = device is not None and len(label) > 4
     generation = None if explicit else catalogue.generation_of_name(label)
     generation = generation or (catalogue.generation_of_id(device[1]) if device else None)
+    if generation is None and (number := re.search(r"rtx[ _-]?([456]000)\b", label.lower())):
+        names = f"'RTX {number[1]} Ada', 'Quadro RTX {number[1]}' or 'RTX PRO {number[1]}'"
+        raise InputError(f"{label!r} names cards of three generations. Is it Ada, Quadro or PRO?", f"Give {names}.")
     if generation is None:
         raise InputError(
             f"{label!r} is not a GPU that the catalogue knows.",

@@ -178,9 +178,8 @@ def generation_of_id(device: str) -> Generation | None:
 
 
 def generation_of_name(name: str) -> Generation | None:
-    spaced = " ".join(
-        re.sub(r"[-_]|(?<=tx)(?=[\dap])|(?<=titan)|(?<=pro)(?=\d)|(?<=\d)(?=pro|ada)", " ", name.lower()).split()
-    )
+    joints = r"[-_]|(?<=tx)(?=[\dap])|(?<=titan)|(?<=pro)(?=\d)|(?<=\d)(?=pro|ada|nvl|sxm|pcie)|(?<=\dx)(?=[a-z])"
+    spaced = " ".join(re.sub(joints, " ", name.lower()).split())
     return next((generation for generation in load().generations if re.search(generation.cards, spaced)), None)
 
 
