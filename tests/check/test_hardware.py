@@ -1,13 +1,18 @@
 """PCIe, rails, NVLink and throttling. The captures of a real H100 server are read where they are present."""
 
+import json
 import re
 import tarfile
 from dataclasses import replace
 
 import pytest
 
+from allready.bench import plan as bench
+from allready.bench import rails
 from allready.check import hardware_rules
 from allready.check.evidence import Evidence
+from allready.config.request import Request
+from allready.jobs import plan
 from allready.model.state import Peer, State
 from allready.node import pcie, rdma
 from allready.node.gpu import condition, devices
@@ -164,3 +169,20 @@ def test_the_kernels_log_is_read_for_how_grave_an_error_is(logged, severities):
     health = Health(xids=[f"NVRM: Xid (PCI:0000:00:00): {text}" for text in logged])
     seen = cluster(survey("n1", gpus=gpus("2901", driver="580.1"), health=health))
     assert [finding.severity for finding in hardware_rules.recorded_errors(seen, "n1")] == severities
+
+
+def test_each_rail_of_a_dgx_is_measured_from_the_gpu_on_its_switch(tmp_path):
+    """As text, mlx5_10 and mlx5_11 come before mlx5_3."""
+    board, ports = gpus(*["2330"] * 8, driver="580.1"), []
+    for card, number in zip(board.reading.cards, (0, 3, 4, 5, 6, 9, 10, 11), strict=True):
+        switch = [f"pci0000:a{card.index}", f"0000:a{card.index}:01.0", f"0000:b{card.index}:00.0"]
+        ports.append(Port(f"mlx5_{number}", 1, True, False, 400_000, bus=f"0000:f{7 - card.index}:00.0"))
+        put(tmp_path, [*switch, f"0000:c{card.index}:00.0", card.bus])
+        put(tmp_path, [*switch, f"0000:c{card.index}:01.0", ports[-1].bus])
+    slots = {own.bus: pcie.slot(own.bus, str(tmp_path)) for own in (*ports, *board.reading.cards)}
+    facts = {"gpus": board, "rdma": sorted(ports, key=lambda port: port.name), "slots": slots, "verbs": True}
+    seen = cluster(survey("n1", **facts), survey("n2", **facts))
+    command = bench.program("pairs", seen, Request(), plan.place(seen, Request())).commands["n1"]
+    told = json.loads(next(word for word in command if word.startswith("--rails=")).partition("=")[2])
+    assert {variables["NCCL_IB_HCA"]: gpu for gpu, variables in told} == {f"={p.name}": n for n, p in enumerate(ports)}
+    assert rails.gpus_beside(seen, "n1", ["mlx5_11:1", "mlx5_10:1"], board.reading.cards[5:]) == [2, 1]

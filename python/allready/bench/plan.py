@@ -41,7 +41,9 @@ def program(kind: JobKind, cluster: Cluster, request: Request, placement: jobs.P
         own = {**chosen, "device": "cuda" if cluster.cards(node) else "cpu"}
         if kind == "pairs":
             cards = runtime.named_cards(cluster, node, request.job_env or {}) or runtime.visible_cards(cluster, node, 1)
-            own.update(rails=json.dumps(list(each[node].values())) if each else None)
+            if each:
+                beside = rails.gpus_beside(cluster, node, list(each[node]), cards)
+                own.update(rails=json.dumps(list(zip(beside, each[node].values(), strict=True))))
             own.update(address=carriers[node][0].address, gpus=len(cards), model=cards[0].device if cards else None)
         options = [f"--{name.replace('_', '-')}={value}" for name, value in own.items() if value is not None]
         commands[node] = ["../pairs.py" if kind == "pairs" else "../allreduce.py", *options]

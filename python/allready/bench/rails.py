@@ -8,6 +8,7 @@ from allready.model.findings import Finding
 from allready.network import nccl, rails
 from allready.network.fabric import Link
 from allready.node.gpu import devices
+from allready.node.gpu.smi import Card
 
 _STANDS_OUT = 0.7
 
@@ -41,6 +42,28 @@ def each(cluster: Cluster, links: dict[str, Link]) -> dict[str, dict[str, dict[s
     }
     counts = set(map(len, found.values()))
     return found if len(counts) == 1 and counts != {1} and not nccl.is_ring(cluster, rdma) else {}
+
+
+def gpus_beside(cluster: Cluster, node: str, ports: list[str], cards: list[Card]) -> list[int]:
+    """For each rail, the place in `cards` of its nearest GPU. GPUDirect reaches no further than a PCIe switch."""
+    survey, found = cluster.surveys[node], list[int]()
+    buses = {port.name: port.bus for port in survey.rdma}
+
+    def distance(card: Card, bus: str | None) -> tuple[int, int]:
+        if not bus or not {bus, card.bus} <= survey.slots.keys():
+            return 0, 0
+        shared = set(survey.slots[bus].path) & set(survey.slots[card.bus].path)
+        # Each processor has a range of bus numbers of its own.
+        return -len(shared), 0 if shared else abs(_bus_number(bus) - _bus_number(card.bus))
+
+    for port in ports:
+        ranking = [(distance(card, buses.get(port)), found.count(place), place) for place, card in enumerate(cards)]
+        found.append(min(ranking)[-1] if cards else 0)
+    return found
+
+
+def _bus_number(bus: str) -> int:
+    return int("".join(bus.split(":")[:2]), 16)
 
 
 def judge(trials: list[Trial], floor: float) -> list[Finding]:

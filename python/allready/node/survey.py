@@ -22,7 +22,7 @@ from .health import Health
 from .interfaces import Interface, Route
 from .jobs import board
 from .jobs.records import STATE_FILE, JobPart, jobs_root
-from .pcie import Lanes
+from .pcie import Lanes, Slot
 from .rdma import Port
 from .setup import Setup
 from .system import entries, free_bytes, read
@@ -68,6 +68,8 @@ class Survey:
     """nvidia-peermem is loaded."""
     lanes: dict[str, Lanes] = field(default_factory=dict)
     """By bus address, for GPUs and NICs."""
+    slots: dict[str, Slot] = field(default_factory=dict)
+    """By bus address, for GPUs and RDMA cards, where there are both."""
     nic_buses: dict[str, str] = field(default_factory=dict)
     nccl_config: str = ""
     hosts_text: str = ""
@@ -128,6 +130,9 @@ def survey(
     _mark_ports(found, {found.ssh_port, *(reconcile.ssh_ports() if provisioning else [22])})
     if purpose in ("provision", "check"):
         _read_lanes(found)
+    if found.rdma and found.gpus.devices:
+        buses = [*(device.bus for device in found.gpus.devices), *(port.bus for port in found.rdma)]
+        found.slots = {bus: pcie.slot(bus) for bus in buses if bus}
     if runtime != "native":
         found.engine = containers.inspect(runtime, image, user)
     if purpose in ("status", "provision"):

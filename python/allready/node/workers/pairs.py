@@ -134,14 +134,14 @@ def measure_pair(options: argparse.Namespace, pair: list[int], rank: int) -> dic
 
 
 def measure_rails(options: argparse.Namespace, pair: list[int], rank: int) -> list[dict[str, Any]]:
-    """Each alone, from the GPU that lies beside it where there is one for each."""
+    """Each alone, from the GPU that lies beside it."""
 
-    def over(number: int, variables: dict[str, str]) -> float:
+    def over(number: int) -> float:
+        gpu, variables = options.rails[number]
         os.environ.update(variables)
-        gpu = number if options.gpus == len(options.rails) else 0
         return bus_bandwidth(options, f"rail-{number}-{pair}", pair.index(rank), 2, gpu)
 
-    results = (isolated([functools.partial(over, *rail)], options.timeout) for rail in enumerate(options.rails))
+    results = (isolated([functools.partial(over, number)], options.timeout) for number in range(len(options.rails)))
     return [{"ranks": pair, "rail": number, "busbw": own.get("rate")} for number, own in enumerate(results)]
 
 
@@ -151,7 +151,9 @@ def main() -> None:
     parser.add_argument("--address", required=True)
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--model", default="", help="of the GPUs: only nodes that are alike are compared")
-    parser.add_argument("--rails", type=json.loads, default=[], help="for each, the variables that keep a run to it")
+    parser.add_argument(
+        "--rails", type=json.loads, default=[], help="for each, its GPU and the variables that select it"
+    )
     options = parser.parse_args()
     rank, world = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     directory, options.report_dir = options.report_dir, None
