@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from allready.bench import plan as bench
-from allready.bench import rails
+from allready.bench import rails, speed
 from allready.check import hardware_rules
 from allready.check.evidence import Evidence
 from allready.config.request import Request
@@ -18,7 +18,7 @@ from allready.node import pcie, rdma
 from allready.node.gpu import condition, devices
 from allready.node.gpu.condition import Condition
 from allready.node.health import Health
-from allready.node.pcie import Lanes
+from allready.node.pcie import Lanes, Slot
 from allready.node.rdma import Port
 from allready.readiness import rail_rules
 from tests.commands import ROOT
@@ -186,3 +186,34 @@ def test_each_rail_of_a_dgx_is_measured_from_the_gpu_on_its_switch(tmp_path):
     told = json.loads(next(word for word in command if word.startswith("--rails=")).partition("=")[2])
     assert {variables["NCCL_IB_HCA"]: gpu for gpu, variables in told} == {f"={p.name}": n for n, p in enumerate(ports)}
     assert rails.gpus_beside(seen, "n1", ["mlx5_11:1", "mlx5_10:1"], board.reading.cards[5:]) == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("port", "card", "mbit"),
+    [("8.0 GT/s PCIe", "16.0 GT/s PCIe", 126_030), ("5 GT/s", "8 GT/s", 64_000), ("Unknown", "Unknown", None)],
+)
+def test_a_slot_carries_what_its_slower_end_can(tmp_path, port, card, mbit):
+    put(tmp_path, ["0000:00:02.0"], max_link_speed=port, max_link_width=16)
+    put(tmp_path, ["0000:00:02.0", BUS], max_link_speed=card, max_link_width=16)
+    assert pcie.slot(BUS, str(tmp_path)) == Slot(["0000:00:02.0", BUS], mbit)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "card", "nvswitch", "line"),
+    [
+        (126_000, 126_000, False, 126_000),
+        (252_000, 126_000, True, 126_000),
+        (126_000, 252_000, False, 126_000),
+        (252_000, 252_000, False, 200_000),
+        (None, None, False, None),
+        (None, None, True, 200_000),
+    ],
+)
+def test_two_ports_of_one_card_are_held_to_what_pcie_carries(gpu, card, nvswitch, line):
+    board = replace(gpus(*["1db6"] * 4, driver="580.1"), nvswitch=nvswitch)
+    ports = [Port(f"mlx5_{number}", 1, True, False, 100_000, bus=f"0000:f0:00.{number}") for number in (0, 1)]
+    slots = {own.bus: Slot([], gpu) for own in board.devices} | {port.bus: Slot([], card) for port in ports}
+    seen = cluster(*(survey(name, gpus=board, rdma=ports, slots=slots) for name in ("n1", "n2")))
+    together = speed.all_rails(seen, {"n1": 4, "n2": 4})
+    assert (together and together.mbit) == line
+    assert speed.line(seen, {"n1": 200_000, "n2": 200_000}, "IB").mbit == min(gpu or 1e9, card or 1e9, 200_000)

@@ -63,6 +63,8 @@ def line(
         ring = nccl.is_ring(cluster, nccl.rdma_ports(cluster, cluster.selected))
         mark = _SPARK_RING_MARK if ring else _SPARK_MARK
         return Line(_SPARK_MBIT, f"{'a ring of ' * ring}DGX Sparks", int(100 * mark * 8000 / _SPARK_MBIT), mark)
+    if over_rdma(transport) and (limit := _slot_limit(cluster)) and limit < min(known):
+        known, fabric = [limit], "RDMA, as far as PCIe carries it,"
     # The others move data in ways for which we know no pass mark.
     return Line(min(known), fabric, threshold * in_a_ring if given is None else given)
 
@@ -79,12 +81,44 @@ def all_rails(cluster: Cluster, ranks: dict[str, int]) -> Line | None:
     lines = []
     for node, count in ranks.items():
         due = {name: own.mbit for name, own in rail_rules.due(cluster, node).items() if own.sure}
-        rails = sorted(({port.name: port.speed or 0 for port in ports[node]} | due).values(), reverse=True)[:count]
-        most = sum(rails) if cluster.surveys[node].gpus.nvswitch else max(rails[0], _PCIE_MBIT)
-        lines.append((min(sum(rails), most), len(rails)))
+        rails = {port.name: port.speed or 0 for port in ports[node]} | due
+        lines.append((_through_pcie(cluster, node, rails, count), min(len(rails), count)))
     mbit, count = min(lines)
     share = RDMA_THRESHOLD if cluster.shared.min_percent is None else cluster.shared.min_percent
     return Line(mbit, f"RDMA over {count} rails", share) if count > 1 and mbit else None
+
+
+def _through_pcie(cluster: Cluster, node: str, rails: dict[str, int], ranks: int) -> int:
+    """What so many ranks can pass to these rails, in Mbit/s; 0 where that cannot be told."""
+    survey, cards = cluster.surveys[node], dict[str, int]()
+    limits = {bus: slot.mbit for bus, slot in survey.slots.items() if slot.mbit}
+    buses, fastest = {port.name: port.bus for port in survey.rdma}, sorted(rails, key=lambda name: -rails[name])[:ranks]
+    for name in fastest:
+        # A card's ports are functions of one device, and share its link.
+        bus = buses.get(name) or name
+        card = bus.rpartition(".")[0] or bus
+        together = cards.get(card, 0) + rails[name]
+        cards[card] = min(together, limits.get(bus, together))
+    total = sum(cards.values())
+    gpu = min((limits.get(bus, 0) for bus in _gpus_on_pcie(cluster, node)), default=total)
+    if survey.gpus.nvswitch:
+        return min(total, ranks * gpu or total)
+    return min(total, gpu, max(rails[fastest[0]], _PCIE_MBIT))
+
+
+def _gpus_on_pcie(cluster: Cluster, node: str) -> list[str]:
+    return [gpu.bus for gpu in cluster.devices(node) if not devices.is_part_of_a_processor(gpu)]
+
+
+def _slot_limit(cluster: Cluster) -> int | None:
+    """The least that any node's first rail, or its first GPU, can pass through PCIe."""
+    limits = []
+    for node, ports in nccl.rdma_ports(cluster, cluster.selected).items():
+        slots = [
+            cluster.surveys[node].slots.get(bus or "") for bus in (ports[0].bus, *_gpus_on_pcie(cluster, node)[:1])
+        ]
+        limits += [slot.mbit for slot in slots if slot and slot.mbit and not cluster.settings[node].link_speed]
+    return min(limits, default=None)
 
 
 def over_rdma(transport: str | None) -> bool:
