@@ -19,6 +19,7 @@ from allready.node.gpu import condition, devices
 from allready.node.gpu.condition import Condition
 from allready.node.health import Health
 from allready.node.pcie import Lanes, Slot
+from allready.node.probe.observations import GpuTrial, Observed, Torch
 from allready.node.rdma import Port
 from allready.readiness import rail_rules
 from tests.commands import ROOT
@@ -88,7 +89,7 @@ def test_one_fault_in_it_is_named_beside_a_peer_and_alone(server, file, text, na
     healthy = read(server)
     (server / "sys" / file).write_text(text)
     ((severity, nodes, evidence),) = said(healthy, read(server, "n2"))
-    assert (severity, nodes, evidence[: len(named)]) == ("error", ["n2"], named)
+    assert (severity, nodes, evidence[: len(named)]) == ("warning" if "lanes" in named else "error", ["n2"], named)
     assert [evidence[: len(named)] for _, _, evidence in said(read(server))] == [named]
 
 
@@ -103,12 +104,23 @@ def test_the_link_that_lost_lanes_is_found_on_the_way(tmp_path, slot, uplink, ca
     assert pcie.lanes(BUS, str(tmp_path)) == Lanes(*lanes)
 
 
-def test_eight_lanes_are_a_fault_only_where_there_were_sixteen():
-    halved = survey("n1", gpus=gpus("2684", driver="580.1"), lanes={BUS: Lanes(BUS, 8, 16)})
-    assert said(halved) == []
-    past = State(1, {"n1": Peer("10.0.0.1", ["n1"], lanes={BUS: 16})}).as_text()
-    assert [severity for severity, _, _ in said(replace(halved, state=past))] == ["error"]
-    assert said(survey("n1", gpus=gpus("2e12", driver="580.1"), lanes={BUS: Lanes(BUS, 1, 16)})) == []
+@pytest.mark.parametrize(
+    ("device", "idle", "awake", "before", "severities"),
+    [
+        ("2684", 8, 0, 0, []),
+        ("2684", 8, 0, 16, ["error"]),
+        ("2684", 4, 4, 4, ["warning"]),
+        ("2684", 4, 4, 16, ["error"]),
+        ("2684", 4, 16, 16, []),
+        ("2e12", 1, 0, 16, []),
+        ("31c2", 1, 0, 16, []),
+    ],
+)
+def test_few_lanes_are_a_fault_only_where_a_gpu_at_work_once_had_more(device, idle, awake, before, severities):
+    past = State(1, {"n1": Peer("10.0.0.1", ["n1"], lanes={BUS: before})}).as_text()
+    seen = cluster(survey("n1", gpus=gpus(device, driver="580.1"), lanes={BUS: Lanes(BUS, idle, 16)}, state=past))
+    observed = Observed({}, {}, None, Torch(gpus=[GpuTrial("card", lanes=awake)]))
+    assert [finding.severity for finding in hardware_rules.lanes(Evidence(seen, {}, {"n1": observed}))] == severities
 
 
 def test_a_port_is_held_against_its_past_unless_it_is_ignored():

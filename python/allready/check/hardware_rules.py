@@ -1,11 +1,14 @@
 """What can be read of a machine at rest: PCIe lanes, NVLink, throttling and recorded errors."""
 
+from dataclasses import replace
+
 from allready.check.evidence import Evidence
 from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
 from allready.node.gpu import devices
+from allready.node.pcie import Lanes
 from allready.readiness import xids
 
 # Many slots have only this many lanes wired, and say nothing of it.
@@ -15,19 +18,28 @@ _COMMON_LANES = 8
 def lanes(seen: Evidence) -> list[Finding]:
     cluster, found = seen.cluster, []
     for node in cluster.reached:
-        survey, parts = cluster.surveys[node], _parts(seen, node)
+        links, parts = _links_awake(seen, node), _parts(seen, node)
         for bus, (name, kind) in parts.items():
-            own = survey.lanes.get(bus)
+            own = links.get(bus)
             if not own or own.now >= own.most:
                 continue
-            like = [survey.lanes[other].now for other in parts if parts[other][1] == kind and other in survey.lanes]
-            lost = own.now < _COMMON_LANES or own.now < cluster.remembered(node).lanes.get(bus, 0)
-            if lost or sum(width > own.now for width in like) >= 0.75 * len(like):
+            like = [links[other].now for other in parts if parts[other][1] == kind and other in links]
+            # A slot or a riser that always was narrow is slow, but not at fault.
+            lost = own.now < cluster.remembered(node).lanes.get(bus, 0)
+            if lost or own.now < _COMMON_LANES or sum(width > own.now for width in like) >= 0.75 * len(like):
                 where = "" if own.at == bus else f", at the switch {own.at} above it"
                 evidence = f"{name} has {own.now} PCIe lanes of {own.most}{where}."
                 severity: Severity = "error" if lost else "warning"
                 found.append(Finding("pcie-narrow", severity, [node], evidence, described()["pcie-narrow"].fix))
     return found
+
+
+def _links_awake(seen: Evidence, node: str) -> dict[str, Lanes]:
+    links, torch = dict(seen.cluster.surveys[node].lanes), seen.observed[node].torch if node in seen.observed else None
+    for card, trial in zip(seen.cluster.idle_cards(node), torch.gpus if torch else [], strict=False):
+        if (own := links.get(card.bus)) and own.at == card.bus and own.now < trial.lanes <= own.most:
+            links[card.bus] = replace(own, now=trial.lanes)
+    return links
 
 
 def _parts(seen: Evidence, node: str) -> dict[str, tuple[str, str]]:

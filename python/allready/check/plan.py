@@ -51,6 +51,7 @@ def probes(
                 # Even a test kernel takes memory that someone's job may need.
                 **runtime.gpu_variables(cluster, node, 0),
                 "ALLREADY_GPUS": str(len(cluster.idle_cards(node))),
+                "ALLREADY_BUSES": ",".join(card.bus for card in cluster.idle_cards(node)),
             },
             container=container,
             ssh_port=survey.ssh_port,

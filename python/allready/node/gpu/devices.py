@@ -86,8 +86,8 @@ def is_gb10(device: Device) -> bool:
 
 
 def is_part_of_a_processor(device: Device) -> bool:
-    """GB10, GH200 and GB200. They do not hang on PCIe, whatever the bus shows."""
-    return is_gb10(device) or device.device in ("2342", "2348", "2941")
+    """GB10, GH200, GB200 and GB300. They do not hang on PCIe, whatever the bus shows."""
+    return is_gb10(device) or device.device in ("2342", "2348", "2941", "31a1", "31c2", "31c3")
 
 
 def _computes(base: str, kind: str) -> bool:

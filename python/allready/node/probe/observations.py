@@ -81,6 +81,8 @@ class Resources:
 class GpuTrial:
     name: str
     error: str | None = None
+    lanes: int = 0
+    """Of its PCIe link, while it was awake."""
 
 
 @dataclass(frozen=True)

@@ -25,14 +25,14 @@ def facts() -> dict[str, Any]:
     except Exception as error:
         return {**found, "cuda_error": str(error)[:500]}
     for index in range(torch.cuda.device_count()):
-        gpu = {"name": torch.cuda.get_device_name(index)}
+        gpu: dict[str, Any] = {"name": torch.cuda.get_device_name(index)}
         try:
             # is_available() stays true for a GPU that the build has no kernels for; running one does not.
             if (torch.ones(8, device=index) * 2).sum().item() != 16:
                 gpu["error"] = "a test kernel gave a wrong result"
         except Exception as error:
             gpu["error"] = str(error).partition("\n")[0][:300]
-        found["gpus"].append(gpu)
+        found["gpus"].append({**gpu, "lanes": lanes(index)})
     # Triton has no kernels for older cards, and torch does not ask it for any.
     recent = [
         n for n, gpu in enumerate(found["gpus"]) if "error" not in gpu and torch.cuda.get_device_capability(n)[0] > 6
@@ -42,6 +42,15 @@ def facts() -> dict[str, Any]:
         found["triton_error"] = triton_error("cuda")
         found["compiler_error"] = compiler_error() if found["triton_error"] else None
     return found
+
+
+def lanes(index: int) -> int:
+    """Just after a kernel, since a GPU at rest may give up some."""
+    try:
+        with open(f"/sys/bus/pci/devices/{os.environ['ALLREADY_BUSES'].split(',')[index]}/current_link_width") as file:
+            return int(file.read())
+    except (LookupError, OSError, ValueError):
+        return 0
 
 
 def triton_error(device: str) -> str | None:
