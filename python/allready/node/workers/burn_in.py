@@ -73,10 +73,11 @@ def copy_rate(device: Any) -> float:
 
 
 def spoilt_peers(device: Any) -> list[str]:
-    """Those that get other values than were sent. Faulty peer-to-peer copies quietly deliver zeros."""
+    """Of its two neighbours, those that get other values than were sent. Faulty copies quietly deliver zeros."""
     values = torch.randint(1, 2**31 - 1, (1 << 20,), dtype=torch.int32)
     here = values.to(device)
-    peers = [index for index in range(int(os.environ["LOCAL_WORLD_SIZE"])) if index != device.index]
+    # Without an NVSwitch, a GPU can map no more than eight others.
+    peers = sorted({(device.index + side) % int(os.environ["LOCAL_WORLD_SIZE"]) for side in (1, -1)} - {device.index})
     try:
         return [uuid_of(index) for index in peers if not torch.equal(here.to(f"cuda:{index}").cpu(), values)]
     except RuntimeError as error:
