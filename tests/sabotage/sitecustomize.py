@@ -31,8 +31,8 @@ if os.environ.get("RANK") == "1" and any("burn_in.py" in word for word in sys.or
 
     multiply, calls = torch.mm, itertools.count()
 
-    def flipping(a, b):
-        product = multiply(a, b)
+    def flipping(a, b, **options):
+        product = multiply(a, b, **options)
         if next(calls) == 9:
             product.view(torch.int32)[3, 5] ^= 1
         return product

@@ -36,6 +36,8 @@ class Device:
     """GFLOP/s."""
     copy: float | None = None
     """GB/s from the host."""
+    filled: float | None = None
+    """GB of a GPU's memory that held results."""
     repeats: int = 0
     differing: int = 0
     digest: str = ""
@@ -135,14 +137,17 @@ def conclude(run: BurnIn, earlier: list[BurnIn]) -> Outcome:
 
 def table(run: BurnIn) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [
-        ("node", "device", "model", "GFLOP/s", "repeats", "differing", "from host", "hottest")
+        ("node", "device", "model", "GFLOP/s", "repeats", "differing", "memory", "from host", "hottest")
     ]
     for own in run.devices:
         copy, heat = f"{own.copy:.1f} GB/s" if own.copy else "-", f"{own.celsius} C" if own.celsius else "-"
-        label = own.label.removeprefix("the ")
-        rows.append(
-            (own.node, label, own.model, f"{own.rate or 0:.0f}", str(own.repeats), str(own.differing), copy, heat)
+        figures = (
+            f"{own.rate or 0:.0f}",
+            str(own.repeats),
+            str(own.differing),
+            f"{own.filled:.1f} GB" if own.filled else "-",
         )
+        rows.append((own.node, own.label.removeprefix("the "), own.model, *figures, copy, heat))
     return rows
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import fcntl
+import glob
 import hashlib
 import importlib
 import json
@@ -26,17 +28,22 @@ health = importlib.import_module("allready_node.health")
 
 _GPU_SIDE, _CPU_SIDE = 8192, 512
 _COPY_BYTES = 1 << 27
-_SAMPLE_SECONDS, _HUNG_SECONDS = 5, 240
+_SAMPLE_SECONDS, _HUNG_SECONDS, _COPYING_SECONDS = 5, 240, 90
+# Of the free memory. A GPU that shares the system's cannot swap, and running out of it freezes the machine.
+_FILLED, _FILLED_IF_SHARED = 0.9, 0.5
 
 
 class Load(threading.Thread):
-    """Multiplies the same two matrices again and again. A sound device gives the same bits each time."""
+    """Multiplies the same two matrices again and again, into each part of the memory in turn.
+
+    A sound device gives the same bits each time, and still has them when their turn comes round again.
+    """
 
     def __init__(self, device: Any, until: float) -> None:
         super().__init__(daemon=True)
         self._device, self._until = device, until
         self.repeats = self.differing = 0
-        self.rate, self.digest, self.error = 0.0, "", ""
+        self.rate, self.filled, self.digest, self.error = 0.0, 0, "", ""
 
     def run(self) -> None:
         try:
@@ -51,13 +58,34 @@ class Load(threading.Thread):
         # From whole numbers, which every processor draws alike. Their products still have to be rounded.
         a, b = (torch.randint(-999, 1000, (side, side), generator=seeded).to(self._device) / 1024 for _ in "ab")
         a, b = (a.half(), b.half()) if half else (a, b)
-        first = torch.mm(a, b).view(torch.int32)
-        self.digest = hashlib.sha256(repr(first.to(torch.int64).sum(1).tolist()).encode()).hexdigest()[:16]
+        first = torch.mm(a, b)
+        bits = first.view(torch.int32)
+        self.digest = hashlib.sha256(repr(bits.to(torch.int64).sum(1).tolist()).encode()).hexdigest()[:16]
+        inverse, results = ~bits, result_buffers(first)
+        self.filled = len(results) * first.nbytes
         began = time.monotonic()
-        while time.monotonic() < self._until or not self.repeats:
-            self.differing += not torch.equal(torch.mm(a, b).view(torch.int32), first)
+        while time.monotonic() < self._until or self.repeats < len(results):
+            result = results[self.repeats % len(results)]
+            if self.repeats >= len(results):
+                self.differing += not torch.equal(result.view(torch.int32), bits)
+            torch.mm(a, b, out=result)
             self.repeats += 1
+        if cuda:
+            torch.cuda.synchronize(self._device)
         self.rate = 2 * side**3 * self.repeats / (time.monotonic() - began) / 1e9
+        # A bit that is stuck at the product's own value shows only when it has to hold the other.
+        self.differing += sum(not torch.equal(own.view(torch.int32).bitwise_not_(), inverse) for own in results)
+
+
+def result_buffers(like: Any) -> list[Any]:
+    results = [torch.empty_like(like)]
+    if like.is_cuda:
+        shared = getattr(torch.cuda.get_device_properties(like.device), "is_integrated", False)
+        spared = torch.cuda.mem_get_info(like.device)[0] * (1 - (_FILLED_IF_SHARED if shared else _FILLED))
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):  # a desktop may take some meanwhile
+            while torch.cuda.mem_get_info(like.device)[0] - like.nbytes > spared:
+                results.append(torch.empty_like(like))
+    return results
 
 
 def copy_rate(device: Any) -> float:
@@ -84,6 +112,20 @@ def spoilt_peers(device: Any) -> list[str]:
         if "busy or unavailable" not in str(error):  # in exclusive mode, a GPU admits only its own rank
             raise
         return []
+
+
+def copy_in_turn(device: Any) -> dict[str, Any]:
+    """GPUs may share their way to the host. Each then waits for the rest, which still need room in its memory."""
+    try:
+        with open(f"{_HERE}/.copying", "w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            found = {"copy": copy_rate(device), "spoilt_peers": spoilt_peers(device)}
+    finally:
+        open(f"{_HERE}/.copied-{device.index}", "w").close()
+    deadline, ranks = time.monotonic() + _COPYING_SECONDS, int(os.environ["LOCAL_WORLD_SIZE"])
+    while len(glob.glob(f"{glob.escape(_HERE)}/.copied-*")) < ranks and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return found
 
 
 def uuid_of(index: int) -> str:
@@ -119,10 +161,7 @@ def burn(cuda: bool, seconds: float, result: dict[str, Any]) -> None:
     samples: list[Any] = []
     if cuda:
         torch.cuda.set_device(device)
-        # In turns, since GPUs may share their way to the host.
-        with open(f"{_HERE}/.copying", "w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            result.update(copy=copy_rate(device), spoilt_peers=spoilt_peers(device))
+        result.update(copy_in_turn(device))
     began = time.monotonic()
     loads = [Load(device, began + seconds) for _ in range(1 if cuda else len(os.sched_getaffinity(0)))]
     for load in loads:
@@ -134,6 +173,7 @@ def burn(cuda: bool, seconds: float, result: dict[str, Any]) -> None:
             samples.append(condition.read().get(uuid, before))
     result.update(
         rate=sum(load.rate for load in loads),
+        filled=loads[0].filled / 1e9 if cuda else None,
         repeats=sum(load.repeats for load in loads),
         differing=sum(load.differing + (load.digest != loads[0].digest) for load in loads),
         digest=loads[0].digest,
