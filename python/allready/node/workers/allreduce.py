@@ -64,9 +64,11 @@ def fill(buffer: Any, period: Any) -> None:
 
 
 def count_wrong(buffer: Any, period: Any) -> int:
+    """By counting the right ones: a device that computes nothing would otherwise count no wrong one."""
     whole = buffer.numel() // PERIOD * PERIOD
-    wrong = int(torch.count_nonzero(buffer[whole:] != period[: buffer.numel() - whole]))
-    return wrong + sum(int(torch.count_nonzero(rows != period)) for rows in buffer[:whole].view(-1, PERIOD).split(256))
+    right = int(torch.count_nonzero(buffer[whole:] == period[: buffer.numel() - whole]))
+    right += sum(int(torch.count_nonzero(rows == period)) for rows in buffer[:whole].view(-1, PERIOD).split(256))
+    return abs(int(buffer.numel()) - right)
 
 
 def bus_factor(collective: str, world: int) -> float:
@@ -240,6 +242,9 @@ class Benchmark:
         self.backend = options.backend or ("nccl" if self.cuda else "gloo")
         self.dtype = getattr(torch, options.dtype)
         report.save(backend=self.backend, device=torch.cuda.get_device_name() if self.cuda else "cpu")
+        if self.cuda and not kernel_is_right(self.device) and self.backend == "gloo":
+            # With NCCL, the collective's own check finds that.
+            raise RuntimeError(f"A test kernel gave a wrong result on {torch.cuda.get_device_name()}")
         if self.backend == "gloo":
             self.device, self.cuda = torch.device("cpu"), False
         patience = timedelta(seconds=options.join_timeout)
@@ -368,10 +373,12 @@ def choose_device(wanted: str) -> Any:
         raise RuntimeError(f"This node has a GPU, but torch {torch.__version__} is not compiled with CUDA enabled")
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
     torch.cuda.set_device(device)
-    # is_available() stays true for a GPU that the build has no kernels for; running one does not.
-    if (torch.ones(8, device=device) * 2).sum().item() != 16:
-        raise RuntimeError(f"A test kernel gave a wrong result on {torch.cuda.get_device_name()}")
     return device
+
+
+def kernel_is_right(device: Any) -> bool:
+    """Raises for a GPU that the build has no kernels for, though is_available() stays true."""
+    return bool((torch.ones(8, device=device) * 2).sum().item() == 16)
 
 
 def option_parser() -> argparse.ArgumentParser:
