@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 WHEELS ?= .wheels
 FOR ?= 3.12
+MINUTES ?= 30
 # Passed through the environment, so that a path is never read as shell.
 export INVENTORY WHEELS DEVICE
 CHOSEN = $${INVENTORY:+-i "$$INVENTORY"}
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo plan provision check bench test test-quick test-slow test-driver gpu-wheels test-gpu benchmark docs lint lock
+.PHONY: help setup demo plan provision check bench test test-quick test-slow test-driver test-nccl soak gpu-wheels test-gpu benchmark docs lint lock
 
 help: ## List the targets. Those that reach machines take INVENTORY=path
 	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -49,13 +50,19 @@ test: .venv/.torch ## Run the tests; those on the lab need root
 	$(BIN)/pytest --timeout 900
 
 test-quick: setup ## Run the tests of the logic, in under a minute
-	$(BIN)/pytest -m 'not (lab or torch or processes or slow or driver or gpu)'
+	$(BIN)/pytest -m 'not (lab or torch or processes or slow or driver or gpu or nccl)'
 
 test-slow: .venv/.torch ## Run the longest tests: Podman, interruptions, unusual ways in
 	$(BIN)/pytest --timeout 3600 -m slow
 
 test-driver: setup ## Install real and stand-in driver packages on lab nodes (slow; needs root)
 	$(BIN)/pytest -m driver
+
+test-nccl: setup ## Run torch's NCCL backend on the lab, over a stand-in for CUDA (12 GB; needs root and g++)
+	$(BIN)/pytest --timeout 1800 -m nccl
+
+soak: .venv/.torch ## Run awkward programs under the watch for MINUTES=30, on Python 3.11 to 3.13
+	$(BIN)/python -m tests.watch.soak --minutes $(MINUTES)
 
 gpu-wheels: setup ## Collect in .wheels what test-gpu needs, for the Python FOR=3.12
 	$(BIN)/python -m tests.gpu.wheels $(WHEELS) $(FOR)

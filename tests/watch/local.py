@@ -32,6 +32,10 @@ class LocalJob:
     def printed(self):
         return "".join(log.read_text() for log in sorted(self.directory.glob("rank-*.log")))
 
+    @property
+    def last_seen(self):
+        return json.loads((self.directory / "watch.json").read_text())
+
     def ending(self, seconds):
         self.supervisor.wait(seconds)
         return json.loads((self.directory / "status.json").read_text())["ending"]["reason"]
