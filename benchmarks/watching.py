@@ -25,24 +25,26 @@ for _ in range(int(sys.argv[1])):
 print("step", sum(times) / len(times))
 dist.destroy_process_group()
 """
+# A stopped supervisor asks nothing and reads nothing. It is the parent of torchrun, which is that of rank.py.
 TURNS = """
-import gc, time, torch, torch.distributed as dist
+import os, signal, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
-(watcher,) = [own for own in gc.get_objects() if type(own).__name__ == "Watcher"]
-tensor = torch.ones(1000)
-def steps():
+supervisor, tensor = os.getpid(), torch.ones(1000)
+for _ in range(3):
+    supervisor = int(open(f"/proc/{supervisor}/stat").read().rpartition(")")[2].split()[1])
+assert "supervise" in open(f"/proc/{supervisor}/cmdline").read()
+def steps(sent):
+    os.kill(supervisor, sent)
     began = time.perf_counter()
-    for _ in range(30):
+    for _ in range(20):
         for _ in range(40):
             sum(range(12000))
         dist.all_reduce(tensor)
     return time.perf_counter() - began
-ratios = []  # printed last: each line has the controller fetch it, on these same cores
-for _ in range(100):
-    watched = steps()
-    with watcher._turn:
-        plain = steps()
-    ratios.append(watched / plain)
+try:  # printed last: each line has the controller fetch it, on these same cores
+    ratios = [steps(signal.SIGCONT) / steps(signal.SIGSTOP) for _ in range(600)]
+finally:
+    os.kill(supervisor, signal.SIGCONT)
 print(*(f"ratio {ratio}" for ratio in ratios), sep="\\n")
 dist.destroy_process_group()
 """
@@ -79,16 +81,14 @@ def healthy(site: Site) -> None:
 
 
 def in_turns(site: Site) -> None:
-    """Whole runs differ by a fifth here, so within one run the watcher is held up for every other 30 steps."""
+    """Whole runs differ by a fifth here, so within one run the supervisor is stopped for every other 20 steps."""
     with tempfile.TemporaryDirectory() as work:
         (script := Path(work, "turns.py")).write_text(TURNS)
-        printed = site.allready("launch", "--nodes", "2", "--no-check", script).succeeded().err
-    ratios = [float(ratio) for ratio in re.findall(r"\[n1:0\] ratio ([\d.]+)", printed)]
-    error = statistics.stdev(ratios) / len(ratios) ** 0.5
-    print(
-        f"a watched step in turns with an unwatched one: {statistics.geometric_mean(ratios) - 1:+.1%}, standard error {error:.1%}",
-        flush=True,
-    )
+        for nodes in (1, 2):
+            printed = site.allready("launch", "--nodes", nodes, "--no-check", script).succeeded().err
+            ratios = [float(ratio) for ratio in re.findall(r"\[n1:0\] ratio ([\d.]+)", printed)]
+            more, error = statistics.geometric_mean(ratios) - 1, statistics.stdev(ratios) / len(ratios) ** 0.5
+            print(f"a watched step on {nodes} nodes, in turns: {more:+.2%}, standard error {error:.2%}", flush=True)
 
 
 def cost(site: Site) -> None:
