@@ -33,7 +33,7 @@ def gather_unevenly():
 def main():
     torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     gradients, received = torch.empty(8, device="cuda"), torch.empty(8, device="cuda")
-    if SCENE == "first-call":
+    if SCENE in ("first-call", "slow"):
         print("the fault begins")
     dist.init_process_group("nccl")
     later = dist.new_group([0, 1]) if SCENE == "later-group" else None

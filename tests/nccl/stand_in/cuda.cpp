@@ -1,6 +1,7 @@
-// Answers for libcudart and libcuda. Memory is the host's and copies are real, but a kernel does nothing.
+// Answers for libcudart, libcuda and libcublas. Memory is the host's and copies are real, but a kernel does nothing.
 //
-// It keeps two of CUDA's rules that a careless thread can break in someone else's process:
+// It keeps three of CUDA's rules that are easily broken:
+// - A GPU can map the memory of eight others at most.
 // - Asking after an event makes a context on the thread's device, which is GPU 0 until the thread chooses another.
 // - Asking after an event spoils a graph's capture, unless the thread has left the global capture mode.
 //
@@ -33,6 +34,7 @@ const size_t memory = setting("STAND_IN_MEMORY", 1 << 30);
 
 std::atomic<size_t> allocated;
 std::atomic<bool> has_context[kMostGpus];
+std::atomic<int> peers[kMostGpus];
 std::atomic<void*> capturing_stream;
 std::atomic<bool> capture_spoilt;
 thread_local int device = 0;
@@ -60,7 +62,8 @@ int cudaRuntimeGetVersion(int* version) { return give(version, kVersion); }
 int cudaGetDeviceCount(int* count) { return give(count, gpus); }
 int cudaGetDevice(int* current) { return give(current, device); }
 int cudaDeviceGetAttribute(int* value) { return give(value, 0); }
-int cudaDeviceCanAccessPeer(int* can) { return give(can, 0); }
+int cudaDeviceCanAccessPeer(int* can) { return give(can, 1); }
+int cudaDeviceEnablePeerAccess() { return ++peers[device] > 8 ? cudaErrorTooManyPeers : cudaSuccess; }
 DOES_NOTHING(cudaGetLastError)
 DOES_NOTHING(cudaPeekAtLastError)
 DOES_NOTHING(cuInit)
@@ -135,6 +138,12 @@ DOES_NOTHING(cudaLaunchKernel)
 DOES_NOTHING(cudaLaunchKernelExC)
 DOES_NOTHING(cudaFuncSetAttribute)
 int cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks) { return give(blocks, 2); }
+int cublasCreate_v2(intptr_t* handle) { return give(handle, 1); }
+DOES_NOTHING(cublasSetStream_v2)
+DOES_NOTHING(cublasSetWorkspace_v2)
+DOES_NOTHING(cublasSetMathMode)
+int cublasGetMathMode(void*, int* mode) { return give(mode, 0); }
+DOES_NOTHING(cublasGemmEx)
 
 // Streams, which all feed the one queue
 
