@@ -26,6 +26,7 @@ class Scene:
     steps: int = 1000
 
     def check(self, said):
+        said = re.sub(r"(?m)^\[\w+:supervise\] ", "", said)
         assert re.findall(r"warning: (\S+)", said) == [self.cause] * bool(self.cause), said
         assert re.search(self.detail, said), said
 
