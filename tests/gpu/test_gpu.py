@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from tests.commands import ROOT, run
+from tests.nccl import scenes
 
 pytestmark = pytest.mark.gpu
 ONE_EACH = ("--nproc-per-node", "1")
@@ -57,6 +58,7 @@ def test_burn_in_accepts_the_machine_and_finds_a_flipped_bit(machine):
     assert [(own["repeats"] > 9, bool(own["copy"])) for own in devices] == [(True, bool(machine.gpus))] * (
         machine.gpus or 1
     )
+    assert all(own["filled"] > 1 for own in devices if machine.gpus)
     planted = machine.allready("burn-in", "--minutes", "0.1", "--env", f"PYTHONPATH={ROOT / 'tests/sabotage'}")
     assert ("wrong-result", ["a" if machine.gpus > 1 else "b"]) in planted.errors
 
@@ -127,6 +129,24 @@ def test_stuck_slow_missing_and_mismatched_ranks_are_named(machine, tmp_path):
             watchdog.cancel()
             launch.terminate()
             launch.communicate()
+
+
+@pytest.mark.parametrize("name", [*scenes.FAULTS, "blocking-wait", "blocking-pipeline"])
+def test_the_scenes_of_the_stand_in_on_real_nccl(machine, name):
+    if not machine.gpus:
+        pytest.skip("they are NCCL's")
+    scene = {**scenes.FAULTS, **scenes.SOUND}[name]
+    options = ("--no-check", *ONE_EACH, "--stall-timeout=20", *(f"--env={n}={value}" for n, value in scene.env.items()))
+    result = machine.allready("launch", *options, scenes.SCRIPT, scene.argument, 100 if name == "slow" else scene.steps)
+    assert [cause for cause, _ in result.findings] == [scene.cause] * bool(scene.cause), result.text
+    scene.check(result.err.partition("\nerror: ")[0].partition("] finished")[0])
+
+
+def test_the_watch_spoils_no_graphs_capture(machine):
+    if not machine.gpus:
+        pytest.skip("it is CUDA's")
+    result = machine.allready("launch", "--no-check", *ONE_EACH, scenes.HERE / "captures.py").succeeded()
+    assert "Waiting for it in call 2, all_reduce" in result.err
 
 
 def test_a_busy_gpu_is_named_with_who_holds_it(machine, tmp_path):
