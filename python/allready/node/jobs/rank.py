@@ -21,7 +21,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-_SET_PARENT_DEATH_SIGNAL = 1
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _TORCHRUN_SECONDS = 30
 _NOT_FOUND = 127
 # `python -m`, at half the cost. torchrun computes nothing, so it can do without the shape rules of torch's operators,
@@ -89,6 +89,7 @@ def run_rank() -> int:
     if os.path.exists(stopping):
         return 0
     save()
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # what the command leaves running becomes ours
     with open(f"{directory}/rank-{rank}.log", "ab") as log:
         env = _environment(directory, job)
         try:
@@ -103,6 +104,7 @@ def run_rank() -> int:
     while child.poll() is None and not (record.get("told_to_stop") or os.path.exists(stopping)):
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(0.2)
+        _reap_orphans(child)
     if child.poll() is None:
         record.update(told_to_stop=True)
         os.killpg(child.pid, signal.SIGTERM)
@@ -112,8 +114,12 @@ def run_rank() -> int:
             os.killpg(child.pid, signal.SIGKILL)
     status = child.wait()
     # A shell ends at once on SIGTERM, while the Python that it started is still saving.
-    while record.get("told_to_stop") and job.get("no_python") and _group_is_alive(child.pid):
+    while record.get("told_to_stop") and _group_is_alive(child.pid):
         time.sleep(0.2)
+    # It may have left the last of its writing to a process in the background.
+    if not (status or record.get("told_to_stop")):
+        _until(lambda: not _reap_orphans(child) or os.path.exists(stopping), job.get("grace_seconds", 0))
+        record.update(left_running=_reap_orphans(child) and not os.path.exists(stopping))
     save(exit=status, ended=time.time())
     # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
     if status and job["kind"] == "script":
@@ -170,6 +176,16 @@ def _torch_release() -> tuple[int, ...]:
         if found := re.search(r"__version__ = .(\d+)\.(\d+)", file.read()):
             return int(found[1]), int(found[2])
     return (0, 0)
+
+
+def _reap_orphans(command: subprocess.Popen[bytes]) -> bool:
+    """Tells whether we still have a child."""
+    try:
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            command.poll() if ended.si_pid == command.pid else os.waitpid(ended.si_pid, 0)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _group_is_alive(group: int) -> bool:
