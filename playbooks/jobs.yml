@@ -14,7 +14,7 @@
 
     - name: Ask the node
       allready.cluster.manage:
-        step: parts
+        step: parts_and_their_fate
         keep_days: "{{ __allready_scope.value.settings[inventory_hostname].keep_days }}"
       when: inventory_hostname in __allready_scope.value.selected
       register: __allready_parts

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.lab
 LOOK = """#!/bin/bash
 python -c 'import six; print("six", six.__version__)'
 echo "bin $(dirname "$(command -v python)")" "$(tabulate --help | head -1)"
-echo sum $(cat corpus/* | md5sum) "$(touch corpus/a 2>&1; echo x 2>/dev/null >> corpus/b || echo read-only)"
+echo sum $(cat corpus/* | md5sum)
+cp -r corpus copy && echo x >> copy/a && echo x >> corpus/b && echo x > corpus/../beside && test -e beside && echo wrote
 sleep "$1"
 """
 
@@ -55,7 +56,9 @@ def test_data_and_packages_go_once_and_two_jobs_have_their_own_versions(cluster,
             run(*nft, "delete table bridge cut").succeeded()
         assert (sent(new), "n3 could not fetch from n2" in new.err) == ((3, 6), True)
         checksum = run("sh", "-c", "cat corpus/* | md5sum", cwd=tmp_path).out.split()[0]
-        assert re.search(rf"\[n3:2\] six 1.16.0\n(.|\n)*\[n3:2\] sum {checksum} - (.|\n)*read-only", new.err), new.err
+        assert re.search(rf"\[n3:2\] six 1.16.0\n(.|\n)*\[n3:2\] sum {checksum} -\n(.|\n)*\[n3:2\] wrote", new.err), (
+            new.err
+        )
         assert re.search(r"\[n1:0\] bin /opt/allready/envs/\S+/bin (?i:usage: tabulate)", new.err), new.err
         old = cluster.allready("logs", "--rank", "1", "old").succeeded().err
         assert set(re.findall(r"\[(n\d:\w+)\] six (\S+)", old)) == {("n2:1", "1.15.0")}
@@ -90,6 +93,49 @@ def test_a_sharded_checkpoint_is_resumed_on_other_nodes_and_fetched_whole(cluste
     run(sys.executable, *convert, tmp_path / f"project/out/checkpoints/{reached + 9}", tmp_path / "all.pt").succeeded()
     assert (tmp_path / "all.pt").stat().st_size > 4 * 3 * 48 * 8
     assert {"rank-0.log", "rank-1.log"} <= set(os.listdir(tmp_path / "project/out/logs"))
+
+
+STAGES = """#!/bin/sh -e
+echo "start $RANK:" $(ls -d * */*) "|" $(cat notes train.log)
+echo "rank $RANK" >> train.log
+case $1$RANK in
+  first0) echo 1 > step-1; echo job > notes;;
+  second1) mv step-1 step-2; : > notes; rm stale; (sleep 2; echo late > late) & ;;
+esac
+"""
+
+
+def test_files_come_back_as_a_chain_of_jobs_left_them_and_go_only_once_fetched(cluster, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    for name, text in {"stages.sh": STAGES, "notes": "mine", "stale": ""}.items():
+        (project / name).write_text(text)
+    (project / "empty/inside").mkdir(parents=True)
+
+    def launch(hosts, stage, *options):
+        return cluster.allready("launch", "--no-check", "--hosts", hosts, *options, "stages.sh", stage, cwd=project)
+
+    first = launch("n1,n2", "first").succeeded().json["job"]
+    second = launch("n3,n1", "second", "--resume", first).succeeded().json["job"]
+    assert launch("n2,n3,n4", "third", "--resume", second).errors == [("files-differ", [])]
+    third = launch("n2,n3,n4", "third", "--resume", second, "--prefer", "n1").succeeded()
+    assert "[n4:2] start 2: empty empty/inside late notes stages.sh step-2 train.log | rank 1 rank 1\n" in third.err
+    fetched = cluster.allready("fetch", "--merge", second, "-o", project).succeeded()
+    texts = [(project / name).read_text() for name in ("notes", "notes.from-job", "train.log", "train.log.from-n1")]
+    assert (texts, [cause for cause, _ in fetched.findings]) == (
+        ["mine", "", "rank 0\n" * 2, "rank 1\n" * 2],
+        ["files-differ"] * 2,
+    )
+    # Aging a file changes it, so it is fetched after that.
+    jobs = "/home/admin/.local/state/allready/jobs"
+    cluster.on("n1", f"find {jobs}/{first} {jobs}/{second} -exec touch -h -d '40 days ago' {{}} +")
+    cluster.allready("fetch", "--merge", second, "-o", tmp_path / "again").succeeded()
+    said = launch("n1", "last").succeeded().err
+    assert (f"deleted the files of {second}, fetched" in said, "of 1 old job that you have not fetched" in said) == (
+        True,
+        True,
+    ), said
+    assert cluster.on("n1", f"cat {jobs}/{first}/n1/work/step-1") == "1\n"
+    assert f"deleted the files of {first}" in launch("n1", "last", "-e", "allready_keep_days=30").succeeded().err
 
 
 def test_a_detached_job_outlives_a_reboot_of_its_last_node_and_a_power_cut_of_its_first(cluster, tmp_path):
@@ -133,6 +179,9 @@ def test_a_node_that_does_not_come_back_leaves_the_line_for_the_others(cluster):
         read_until(launch.stderr, "step 20:")
         with cluster.broken("dead-node n2"):
             line = re.search("left: allready launch (.*)", launch.communicate()[1])[1]
+            assert cluster.allready("launch", *line.replace("--without n2", "").split()).errors == [
+                ("peer-lost", ["n2"])
+            ]
             resumed = cluster.allready("launch", *line.split()).succeeded()
     assert (resumed.findings, "finished 200 steps on 2 ranks" in resumed.err) == ([("peer-lost", ["n2"])], True)
     assert re.search(r"resumed from step \d+", resumed.err)

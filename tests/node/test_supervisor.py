@@ -13,7 +13,7 @@ from dataclasses import asdict
 import pytest
 
 from allready.jobs import verdict
-from allready.node.jobs import control, expiry, records, store
+from allready.node.jobs import control, records, store
 from allready.storage.paths import PACKAGE
 from tests.commands import eventually
 from tests.watch.local import SUPERVISE
@@ -120,15 +120,15 @@ def test_a_stalled_disk_does_not_silence_a_node(start):
     assert running
 
 
-def test_old_jobs_are_announced_and_then_deleted_by_a_script_alone(start):
-    for process in start("pass", "pass"):
-        process.wait()
-    for parent, _, names in os.walk(records.directory(JOB, "a")):
-        for path in (parent, *(f"{parent}/{name}" for name in names)):
-            os.utime(path, (0, then := time.time() - 28 * expiry.DAY))
-    assert expiry.listing("a", 60)[0].expires is None
-    assert expiry.listing("a", 30)[0].expires == pytest.approx(then + 30 * expiry.DAY, abs=5)
-    assert [expiry.prune("a", days) for days in (None, 30, 27)] == [[], [], [JOB]]
+def test_what_a_child_writes_after_its_rank_has_ended_is_waited_for(start):
+    child = "import subprocess; subprocess.Popen(['sh', '-c', 'sleep {}; echo late > out'], start_new_session=True)"
+    start(child.format(2), child.format(99), grace_seconds=6)
+    reports = {node: report(node) for node in "ab"}
+    assert [os.path.exists(f"{records.directory(JOB, node)}/work/out") for node in "ab"] == [True, False]
+    assert (verdict.judge(reports, []), [(f.severity, f.nodes) for f in verdict.forced(reports)]) == (
+        [],
+        [("warning", ["b"])],
+    )
 
 
 COUNT = "import os, time; n = int(os.environ['TORCHELASTIC_RESTART_COUNT']); print('run', n); "
@@ -147,7 +147,7 @@ def test_a_node_that_does_not_come_back_ends_the_job_with_the_line_to_go_on(star
     start(brief, brief, max_restarts=1, rejoin_seconds=1, grace_seconds=0, relaunch=["--resume J", "t.py"])[lost].kill()
     (finding,) = verdict.judge({"ab"[1 - lost]: report("ab"[1 - lost])}, [])
     assert (finding.nodes, "did not come back within 1 s" in finding.evidence) == (["ab"[lost]], True)
-    assert finding.fix.endswith(f"allready launch --hosts {'ab'[1 - lost]} --resume J t.py")
+    assert finding.fix.endswith(f"allready launch --hosts {'ab'[1 - lost]} --resume J --without {'ab'[lost]} t.py")
 
 
 def test_a_command_that_the_node_lacks_is_a_missing_package(start):

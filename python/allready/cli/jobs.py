@@ -20,6 +20,8 @@ Env = Annotated[list[str] | None, option("K=V", "A variable for the job.")]
 NoCheck = Annotated[bool, typer.Option("--no-check", help="Skip the probes that refuse a job that would hang.")]
 ShareGpus = Annotated[bool, typer.Option("--share-gpus", help="Run even on GPUs that someone else is using.")]
 Grace = Annotated[str | None, option("SECONDS", "How long ranks may take to end after SIGTERM. Default: 30.")]
+Prefer = Annotated[list[str] | None, option("NODE", "Whose copy counts where files differ; `project` for your own.")]
+Without = Annotated[list[str] | None, option("NODE", "Go on without the files of this node, which is down.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="Its id or the start of it, its name, or `last`.")]
 
 
@@ -88,6 +90,8 @@ def launch(
     packages: Annotated[list[str] | None, option("REQUIREMENT", "A package for this job.", "--with")] = None,
     with_requirements: Annotated[list[str] | None, option("FILE", "Packages for this job.")] = None,
     resume: Annotated[str | None, option("JOB", "Start with all that JOB wrote, on every node.")] = None,
+    prefer: Prefer = None,
+    without: Without = None,
     project: Annotated[str | None, option("DIR", "What to send. Default: the script's repository.")] = None,
     shared: Annotated[bool, typer.Option("--shared", help="Send nothing: all nodes mount this directory.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return once the job has started.")] = False,
@@ -109,7 +113,7 @@ def launch(
     variables.update(stall_timeout=stall_timeout, no_watch=no_watch, rejoin_timeout=rejoin_timeout)
     variables.update(no_python=no_python, job_name=name, resume_job=resume, job_data=data)
     variables.update(job_packages=packages, job_requirements=with_requirements)
-    variables.update(any_nodes=any_nodes, wait_for_gpus=wait)
+    variables.update(any_nodes=any_nodes, wait_for_gpus=wait, prefer=_joined(prefer), without=_joined(without))
     return target.play("launch", variables).outcome
 
 
@@ -133,8 +137,7 @@ def logs(
     tail: Annotated[str | None, option("N", "Only the last N lines of each rank.")] = None,
 ) -> Outcome:
     """Print a job's output and, if it failed, why."""
-    ranks = ",".join(rank) if rank else None
-    return target.play("logs", {"job": job, "follow": follow, "log_ranks": ranks, "log_tail": tail}).outcome
+    return target.play("logs", {"job": job, "follow": follow, "log_ranks": _joined(rank), "log_tail": tail}).outcome
 
 
 @app.command(epilog="Example: allready inspect 20261225-101500-a1b2")
@@ -162,9 +165,17 @@ def fetch(
     job: JobId,
     output: Annotated[str | None, option("DIR", "Default: the job's id.", "-o", "--output")] = None,
     merge: Annotated[bool, typer.Option("--merge", help="One tree, in place of one for each node.")] = False,
+    prefer: Prefer = None,
+    without: Without = None,
 ) -> Outcome:
     """Copy a job's logs, and the files that it wrote, to this machine."""
-    return target.play("fetch", {"job": job, "output": output, "merge_nodes": merge}).outcome
+    choices = {"prefer": _joined(prefer), "without": _joined(without)}
+    return target.play("fetch", {"job": job, "output": output, "merge_nodes": merge, **choices}).outcome
+
+
+def _joined(given: list[str] | None) -> str | None:
+    """Such an option may be repeated, or hold a list."""
+    return ",".join(given) if given else None
 
 
 def _placement(

@@ -12,6 +12,8 @@ def _counts(value: object) -> tuple[int, ...]:
 
 
 COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast")
+# For --prefer: the user's own files, as opposed to a node's.
+PROJECT = "project"
 FULL_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{4}")
 _JOB = values.matching(r"\w[\w.-]{0,63}", "Give a job's id or its beginning, its name, or `last`")
 _NAME = values.matching(
@@ -50,6 +52,10 @@ class Request:
     job_packages: tuple[str, ...] = variable((), values.requirements, "packages for this job, over the cluster's torch")
     job_requirements: tuple[str, ...] = variable((), values.paths, "requirements files for this job")
     resume_job: str | None = variable(None, _JOB, "start with all that this earlier job wrote")
+    prefer: tuple[str, ...] = variable(
+        (), values.words, "resume, merged fetch: whose copies count; nodes, or `project`"
+    )
+    without: tuple[str, ...] = variable((), values.words, "resume, fetch: go on without these nodes' files")
     shared: bool = variable(False, values.flag, "send nothing: the project is on storage that all nodes mount")
     detach: bool = variable(False, values.flag, "return once the job has started")
     max_restarts: int = variable(0, values.whole(0, 1000), "restart all ranks after a failure, up to this often")
@@ -99,6 +105,11 @@ class Request:
             raise BadVariable("Data, packages and resuming are for scripts, not for the benchmark.", "Name a script.")
         if self.shared and (self.job_data or self.resume_job):
             raise BadVariable("With --shared, files stay where they are.", "Leave out --data and --resume.")
+        if (self.without and not (self.resume_job or self.job)) or (
+            self.prefer and not (self.resume_job or self.merge_nodes)
+        ):
+            fix = "--without goes with --resume or fetch, and --prefer with --resume or fetch --merge."
+            raise BadVariable("There are no nodes' files to choose among.", fix)
         if self.no_python and self.script_is_module:
             raise BadVariable("A module needs Python.", "Leave out -m, or --no-python.")
         if self.wait_for_gpus and (self.share_gpus or not self.script):

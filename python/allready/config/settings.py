@@ -103,7 +103,12 @@ class Settings:
         unset="none",
         private=True,
     )
-    keep_days: int = variable(30, values.whole(1), "days that a job's directory is kept after its last sign of life")
+    keep_days: int | None = variable(
+        None,
+        values.whole(1),
+        "delete a job's directory so many days after its last sign of life, fetched or not",
+        unset="after 30 days, and only if it is fetched",
+    )
     cache_gb: int = variable(
         100,
         values.whole(0),

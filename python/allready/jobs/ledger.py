@@ -2,16 +2,21 @@
 
 import shlex
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from allready.config.request import PROJECT, Request
+from allready.jobs import merge
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.model.wording import columns, moment
+from allready.model.wording import amount, columns, moment
 from allready.node.jobs.board import Board, Notice
-from allready.node.jobs.records import Foreign, JobPart
+from allready.node.jobs.outputs import Outputs
+from allready.node.jobs.records import Foreign, JobPart, News
 
 _TERMINATED = 143
+FREEING = "To free that, fetch it, or set allready_keep_days. The next launch then deletes it."
 
 
 def listing(entries: dict[str, list[JobPart]], down: list[Finding], boards: dict[str, Board] | None = None) -> Outcome:
@@ -56,15 +61,34 @@ def _own_row(identity: str, parts: dict[str, JobPart]) -> dict[str, Any]:
     if expires:
         day = time.strftime("%Y-%m-%d", time.localtime(expires))
         remarks.append(f"A launch from {day} on deletes the files of {identity}. To keep them: allready fetch")
+    sizes = [part.kept for part in parts.values() if part.kept is not None]
+    if sizes:
+        remarks.append(f"{identity} keeps {amount(sum(sizes))} that you have not fetched. {FREEING}")
     what = shlex.join(entry.command) if entry.kind == "script" else f"({entry.kind})"
     row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what, "name": entry.name}
-    return dict(row, expires=expires, warnings=list(warned), packages=entry.packages, stopped_by=by, remarks=remarks)
+    return dict(
+        row,
+        kept=sum(sizes) if sizes else None,
+        expires=expires,
+        warnings=list(warned),
+        packages=entry.packages,
+        stopped_by=by,
+        remarks=remarks,
+    )
 
 
 def _their_row(job: Notice) -> dict[str, Any]:
     row = {"id": job.id, "state": public_state(job), "exit": None, "nodes": job.nodes, "command": job.program}
     return dict(
-        row, name=job.name or None, expires=None, warnings=[], packages=[], stopped_by=None, remarks=[], user=job.user
+        row,
+        name=job.name or None,
+        kept=None,
+        expires=None,
+        warnings=[],
+        packages=[],
+        stopped_by=None,
+        remarks=[],
+        user=job.user,
     )
 
 
@@ -141,10 +165,52 @@ def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], d
     return outcome
 
 
-def part_missing(job: str, nodes: list[str]) -> Finding:
+def fetched(request: Request, parts: dict[str, News], written: dict[str, Outputs], down: list[Finding]) -> Outcome:
+    """The end of a `fetch`. `written` is given where the nodes' files were merged."""
+    job, where = request.job or "", request.output or request.job
+    absent = merge.absent(list(parts.values()))
+    findings = [own for own in down if own.nodes[0] not in request.without]
+    if not findings:
+        findings = parts_missing(
+            job, [n for n in absent if request.merge_nodes or n in request.without], request.without
+        )
+    elif request.merge_nodes or absent:
+        options = shlex.join(word for own in findings for word in ("--without", own.nodes[0]))
+        findings = [replace(own, fix=f"{own.fix}\nTo do without its files, add: {options}") for own in findings]
+    findings += [not_fetched(node, own.missed) for node, own in parts.items() if own.missed]
+    files = merge.merge(written) if request.merge_nodes else {}
+    present = [path for path, file in files.items() if any(copy.output for copy in file.copies.values())]
+    if differing := sorted({path for path in present if files[path].differs} | merge.in_the_way(present)):
+        evidence = f"The nodes changed these in different ways: {merge.listed(differing)}."
+        fix = "Every copy is here: one under its name, the rest as NAME.from-NODE. --prefer NODE chooses the one."
+        findings.append(Finding("files-differ", "warning", [], evidence, fix))
+    if beside := [name for own in parts.values() for name in own.beside]:
+        evidence = (
+            f"Files that you made or edited here were left alone. The job's are beside them: {merge.listed(beside)}."
+        )
+        findings.append(Finding("files-differ", "warning", [], evidence, "Keep whichever you want."))
+    layout = "" if request.merge_nodes else ", a directory for each node"
+    return Outcome(
+        findings, {"job": job}, [f"{sum(own.files for own in parts.values())} files are in {where}/{layout}."]
+    )
+
+
+def require_its_nodes(job: str, request: Request, parts: dict[str, Outputs]) -> None:
+    """A misspelt name must not pass for a choice."""
+    nodes = next(iter(parts.values())).nodes or []
+    for name in (*(name for name in request.prefer if name != PROJECT), *request.without):
+        if name not in (*nodes, *parts):
+            raise InputError(f"{name!r} is not a node of job {job}.", f"Name one of: {', '.join(nodes)}.")
+
+
+def parts_missing(job: str, nodes: list[str], without: Sequence[str]) -> list[Finding]:
+    """An error, but for those that the user means to do without."""
     evidence = f"It is down, left out, or no longer has its part of job {job}. What only it wrote is missing."
-    fix = "A sharded checkpoint cannot be loaded without it. If yours is one, bring the node back, and try again."
-    return Finding("peer-lost", "error", nodes, evidence, fix)
+    meant, unmeant = [node for node in nodes if node in without], [node for node in nodes if node not in without]
+    options = shlex.join(word for node in unmeant for word in ("--without", node))
+    risk = "The newest checkpoint may be missing, or incomplete."
+    found = [Finding("peer-lost", "error", unmeant, evidence, f"{risk} Bring the node back, or add: {options}")]
+    return found * bool(unmeant) + [Finding("peer-lost", "warning", meant, evidence, risk)] * bool(meant)
 
 
 def not_fetched(node: str, missed: list[str]) -> Finding:

@@ -1,49 +1,79 @@
-"""One tree out of what a job wrote on all its nodes, for `--resume` and `fetch --merge`."""
+"""What a job left on all its nodes, as if they had shared one directory. For `--resume` and `fetch --merge`.
+
+A node's change of a file replaces the version that the node began with, wherever that lies untouched. No clock is
+compared. If more than one version is left, the nodes changed the file in different ways.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from allready.node.jobs.origin import ABSENT, UNKNOWN
 from allready.node.jobs.outputs import Output, Outputs
 from allready.node.jobs.records import News
 
-# Copies that are closer in time than this were written in the same step.
-_SAME_MOMENT = 2 * 10**9
-_MOST_NOTES = 10
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Copy:
+    version: str
+    output: Output | None
+    """None where it is gone, or is the project's."""
 
 
 @dataclass
-class Merged:
-    files: dict[str, tuple[str, Output]] = field(default_factory=dict)
-    """By path: the node whose copy counts, and that copy."""
-    notes: list[str] = field(default_factory=list)
+class File:
+    sent: str
+    """The version that the user's project had."""
+    copies: dict[str, Copy]
+    """Those that nothing has replaced, by node, in the order of their ranks."""
 
-    def of(self, node: str) -> list[Output]:
-        return [output for holder, output in self.files.values() if holder == node]
+    @property
+    def differs(self) -> bool:
+        return len({copy.version for copy in self.copies.values()}) > 1
+
+    def first_of(self, nodes: Sequence[str]) -> str | None:
+        return next((node for node in nodes if node in self.copies), None)
 
 
-def merge(parts: dict[str, Outputs]) -> Merged:
-    """Where copies differ, the newest that is not empty counts; among those of one moment, the first node's."""
-    copies: dict[str, list[tuple[str, Output]]] = {}
-    for node in sorted(parts, key=lambda node: (parts[node].nodes or []).index(parts[node].name)):
-        for output in parts[node].files:
-            copies.setdefault(output.path, []).append((node, output))
-    merged = Merged()
-    for path, own in copies.items():
-        full = [(node, output) for node, output in own if output.size] or own
-        times = [output.modified - parts[node].ahead for node, output in full]
-        kept = next(copy for copy, when in zip(full, times, strict=True) if when >= max(times) - _SAME_MOMENT)
-        merged.files[path] = kept
-        if others := [node for node, output in own if (output.digest, output.link) != (kept[1].digest, kept[1].link)]:
-            why = "it is the newest" if min(times) < max(times) - _SAME_MOMENT else "it has the lowest ranks"
-            why = "the other is empty" if len(full) == 1 else why
-            merged.notes.append(f"{_shown(path)} differs on {', '.join(others)}. The copy of {kept[0]} counts: {why}.")
-    for directory in {str(parent) for path in copies for parent in PurePosixPath(path).parents} & copies.keys():
-        node = merged.files.pop(directory)[0]
-        merged.notes.append(f"{_shown(directory)} is a directory on another node, so that of {node} is left out.")
-    if len(merged.notes) > _MOST_NOTES:
-        merged.notes[_MOST_NOTES:] = [f"{len(merged.notes) - _MOST_NOTES} more files differ, and follow the same rule."]
-    return merged
+def in_rank_order(parts: dict[str, Outputs]) -> list[str]:
+    return sorted(parts, key=lambda node: (parts[node].nodes or []).index(parts[node].name))
+
+
+def merge(parts: dict[str, Outputs]) -> dict[str, File]:
+    """By path: all that is not as it was sent, on some node."""
+    sent = {path: own for part in parts.values() for path, own in part.sent.items()}
+    states: dict[str, dict[str, tuple[str, Copy]]] = {}
+    for node, part in parts.items():
+        for output in part.files:
+            states.setdefault(output.path, {})[node] = output.began, Copy(output.version, output)
+        for path, began in part.gone.items():
+            states.setdefault(path, {})[node] = began, Copy(ABSENT, None)
+    found, order = {}, in_rank_order(parts)
+    for path, known in states.items():
+        given = sent.get(path, ABSENT)
+        everywhere = {node: known.get(node, (given, Copy(given, None))) for node in order}
+        replaced = {began for began, copy in everywhere.values() if copy.version != began}
+        found[path] = File(
+            given,
+            {
+                node: copy
+                for node, (began, copy) in everywhere.items()
+                if copy.version != began or not {began, UNKNOWN} & replaced
+            },
+        )
+    return found
+
+
+def in_the_way(paths: Sequence[str]) -> set[str]:
+    """Those that are files, and that others need to be directories."""
+    return {str(parent) for path in paths for parent in PurePosixPath(path).parents}.intersection(paths)
+
+
+def named(given: Sequence[str], parts: dict[str, Outputs]) -> list[str]:
+    """The nodes that the user means, by this inventory's names or by the job's own."""
+    return [node for name in given for node, part in parts.items() if name in (node, part.name)]
 
 
 def absent(parts: Sequence[Outputs | News]) -> list[str]:
@@ -51,5 +81,6 @@ def absent(parts: Sequence[Outputs | News]) -> list[str]:
     return [node for node in parts[0].nodes or [] if node not in {own.name for own in parts}]
 
 
-def _shown(path: str) -> str:
-    return path.removeprefix("work/")
+def listed(paths: Sequence[str]) -> str:
+    more = f", and {len(paths) - _MOST_NAMED} more" * (len(paths) > _MOST_NAMED)
+    return ", ".join(path.removeprefix("work/") for path in paths[:_MOST_NAMED]) + more

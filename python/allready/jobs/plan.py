@@ -198,6 +198,8 @@ def _relaunch(request: Request, job: str | None) -> list[str]:
     """A variable's value may be a secret, so the line takes it from the user's shell."""
     options: list[tuple[str, Iterable[object]]] = [
         ("--resume", [job] * bool(job and not request.shared)),
+        ("--prefer", request.prefer * (job == request.resume_job)),
+        ("--without", request.without * (job == request.resume_job)),
         ("--name", filter(None, [request.job_name])),
         ("--data", request.job_data),
         ("--with", request.job_packages),

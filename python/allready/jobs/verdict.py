@@ -93,7 +93,12 @@ def forced(reports: dict[str, Report]) -> list[Finding]:
     ranks = ", ".join(str(rank) for own in killed.values() for rank in own)
     evidence = f"Rank {ranks} did not end in time after SIGTERM, and was killed. What it was writing may be cut short."
     fix = "Allow longer with --grace SECONDS, on launch or on stop."
-    return [Finding("job-stopped", "warning", list(killed), evidence, fix)] if killed else []
+    found = [Finding("job-stopped", "warning", list(killed), evidence, fix)] if killed else []
+    if left := [node for node, report in reports.items() if any(rank.left_running for rank in report.ranks)]:
+        evidence = "A rank ended, and left a process running past the grace. That was stopped, perhaps while it wrote."
+        fix = "Have the script wait for it or end it, or allow longer with --grace SECONDS."
+        found.append(Finding("job-stopped", "warning", left, evidence, fix))
+    return found
 
 
 def failed_ranks(reports: dict[str, Report]) -> list[tuple[str, Report, Rank]]:
@@ -152,7 +157,10 @@ def _silence(reports: dict[str, Report]) -> Finding:
 def _going_on_without(lost: list[str], reports: dict[str, Report]) -> str:
     report = next(iter(reports.values()))
     left = [node for node in report.nodes if node not in lost]
-    line = " ".join(["allready launch --hosts", shlex.quote(",".join(left)), *report.relaunch])
+    words = list(report.relaunch)
+    if words and words[0].startswith("--resume"):
+        words.insert(1, shlex.join(word for node in lost for word in ("--without", node)))
+    line = " ".join(["allready launch --hosts", shlex.quote(",".join(left)), *words])
     return f"\nTo go on with the nodes that are left: {line}" if left and report.relaunch else ""
 
 

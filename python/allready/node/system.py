@@ -119,7 +119,7 @@ def entries(directory: str) -> list[str]:
 
 
 def write(path: str, data: bytes, mode: int) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".")
+    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".writing-")
     try:
         with open(descriptor, "wb") as file:
             file.write(data)

@@ -5,9 +5,9 @@ from pathlib import Path
 from ansible import constants
 
 from allready.config.request import Request
-from allready.jobs import merge
 from allready.jobs.plan import Placement, Program
 from allready.launch import resume
+from allready.launch.resume import Changes
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.node.depot.trees import Cargo
@@ -30,18 +30,20 @@ def load(
     addresses = {node: link.address for node, link in placement.links.items()}
     if not request.shared:
         loader.add_project(found)
+    if not (request.with_packages or request.resume_job):
+        loader.inline_if_small()
+    changes: dict[str, Changes] = {}
     if request.resume_job:
-        parts, warnings = resume.parts(request.resume_job, earlier.values, earlier.absences(earlier.failures))
-        merged = merge.merge(parts)
-        loader.add_outputs(merged, parts)
+        parts, warnings = resume.parts(request, earlier.values, earlier.absences(earlier.failures))
+        inheritance = resume.Inheritance(parts, loader.project, request.prefer)
+        changes = inheritance.for_nodes(cluster.selected)
         addresses = {node: part.address for node, part in parts.items()} | addresses
         placement.findings.extend(warnings)
-        say("\n".join([f"Resuming with the {len(merged.files)} files that {request.resume_job} wrote.", *merged.notes]))
-    if not request.with_packages:
-        loader.inline_if_small()
+        say(inheritance.account(request.resume_job, changes))
     loaders, pins = dict.fromkeys(cluster.selected, loader), list[str]()
     if request.with_packages:
         loaders, pins = _with_packages(cluster, request, bases, loader)
+    loaders.update({node: loaders[node].resuming(own, parts) for node, own in changes.items()})
     shipment = Shipment("the job's files", "docker" if cluster.shared.runtime == "docker" else "home")
     shipment.addresses = addresses
     for node, own in loaders.items():

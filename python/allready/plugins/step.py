@@ -17,6 +17,7 @@ from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
+from allready.model.wording import amount
 from allready.node.protocol import Failure
 from allready.node.survey import Survey
 from allready.node.system import NodeError
@@ -73,7 +74,7 @@ class Meter:
         self._done += count
         if not channel.send("bytes", [self._node, self._done, self._total]) and time.monotonic() - self._said > 30:
             self._said = time.monotonic()
-            Display().display(f"{self._node}: {text.amount(self._done)} of {text.amount(self._total)}")
+            Display().display(f"{self._node}: {amount(self._done)} of {amount(self._total)}")
 
 
 class Step(ActionBase):

@@ -37,13 +37,6 @@ def size(count: int) -> str:
     return f"{count} B"
 
 
-def amount(count: int) -> str:
-    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= factor:
-            return f"{count / factor:.1f} {unit}"
-    return f"{count} B"
-
-
 def _results(rows: list[dict[str, Any]], collective: str) -> list[str]:
     """nccl-tests' columns, and the spread of single calls."""
     table: list[tuple[str, ...]] = [

@@ -13,8 +13,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from allready.model.wording import amount
 from allready.report.job_output import JobOutput
-from allready.report.text import amount, printable
+from allready.report.text import printable
 
 _MOST_ROWS = 12
 _PIPED_SECONDS = 15

@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from allready.jobs.merge import Merged
+from allready.launch.resume import Changes
 from allready.model.errors import InputError
-from allready.node.depot.trees import Cargo, Entry
-from allready.node.jobs.outputs import Outputs
+from allready.node.depot.trees import DATA, Cargo, Entry
+from allready.node.jobs.outputs import Output, Outputs
 from allready.storage import paths
 from allready.transfer.project import Project
 from allready.transfer.shipment import Blob
@@ -23,6 +23,8 @@ from allready.transfer.shipment import Blob
 # About the size of allready's own code, which goes with every call.
 _INLINE_BYTES, _INLINE_FILES = 256 << 10, 500
 _INDEXES_KEPT = 100
+# Up to this much, a job gets its own copy of its data. More is shared between jobs, and so has to be read-only.
+OWN_DATA_BYTES, OWN_DATA_FILES = 2 << 30, 20_000
 
 
 class Loader:
@@ -30,41 +32,52 @@ class Loader:
         self._work, self._say = work, say
         self.cargo = Cargo()
         self.blobs: dict[str, Blob] = {}
-        self._project: dict[str, Entry] = {}
+        self.project: dict[str, Entry] = {}
 
     def add_project(self, project: Project) -> None:
-        files = [(f"work/{path.relative_to(project.root)}", path) for path in project.files()]
-        self._project = {entry.path: entry for entry in self._entries(project.root, files, "project")}
-        self.cargo.project = self._listing(list(self._project.values()))
+        named = [(f"work/{path.relative_to(project.root)}", path) for path in project.files()]
+        entries = self._entries(project.root, [(name, path) for name, path in named if not path.is_dir()], "project")
         for place, source in project.data.items():
-            if not (found := self._entries(source, list(_walk("data", source, ())), "data")):
+            if not (found := self._entries(source, list(_walk(DATA, source, ())), "data")):
                 raise InputError(f"{source} holds no file.", "Give --data the directory that has the data.")
-            self.cargo.data[place] = self._listing(found)
+            size = sum(entry.size for entry in (*entries, *found))
+            if size <= OWN_DATA_BYTES and len(found) <= OWN_DATA_FILES:
+                entries += [replace(entry, path=place + entry.path.removeprefix(DATA)) for entry in found]
+                self.cargo.own_data.append(place)
+            else:
+                self.cargo.data[place] = self._listing([replace(entry, modified=0) for entry in found])
+        self.project = {entry.path: entry for entry in entries}
+        self.cargo.project = self._listing(
+            entries + [Entry(f"{name}/", "", 0) for name, path in named if path.is_dir()]
+        )
 
     def with_packages(self, tree: Path) -> "Loader":
         """A copy, since other nodes may need other wheels."""
-        own, files = Loader(self._work, self._say), [(name[2:], path) for name, path in _walk(".", tree, ())]
-        own.blobs = dict(self.blobs)
-        own.cargo = replace(self.cargo, packages=own._listing(own._entries(tree, files, "packages")))
+        own, files = self._copy(), [(name[2:], path) for name, path in _walk(".", tree, ())]
+        own.cargo.packages = own._listing(own._entries(tree, files, "packages"))
         return own
 
-    def add_outputs(self, merged: Merged, parts: dict[str, Outputs]) -> None:
-        """They stay on their nodes until they are fetched from there. Data takes the place of any that it covers."""
-        entries = []
-        for path, (node, own) in merged.files.items():
-            ours = self._project.get(path)
-            if ours and ours.digest != own.digest:
-                edited = ours.modified > own.modified - parts[node].ahead
-                whose = "Yours counts" if edited else "The job's counts"
-                merged.notes.append(f"{path[5:]} differs from the one that the job wrote. {whose}: it is the newer.")
-                if edited:
-                    continue
-            if not any(Path(path).is_relative_to(place) for place in self.cargo.data):
-                entries.append(Entry(path, own.digest, own.size, own.executable, own.modified, own.link))
-                if own.digest:
-                    holder = parts[node].read_on or node
-                    self.blobs.setdefault(own.digest, Blob(own.size, f"{parts[node].directory}/{path}", holder))
-        self.cargo.resumed = self._listing(entries)
+    def resuming(self, changes: Changes, parts: dict[str, Outputs]) -> "Loader":
+        """A copy, since other nodes may get other files. They stay on their nodes until they are fetched from there.
+
+        Shared data takes the place of any that it covers.
+        """
+        loader, entries = self._copy(), []
+        for path, change in changes.items():
+            if any(Path(path).is_relative_to(place) for place in self.cargo.data):
+                continue
+            node, own = change or ("", Output(path, 0, 0))
+            entries.append(Entry(path, own.digest, own.size, own.executable, own.modified, own.link))
+            if own.digest:
+                source = Blob(own.size, f"{parts[node].directory}/{path}", parts[node].read_on or node)
+                loader.blobs.setdefault(own.digest, source)
+        loader.cargo.resumed = loader._listing(entries)
+        return loader
+
+    def _copy(self) -> "Loader":
+        own = Loader(self._work, self._say)
+        own.blobs, own.cargo, own.project = dict(self.blobs), replace(self.cargo), self.project
+        return own
 
     def inline_if_small(self) -> None:
         small = len(self.blobs) <= _INLINE_FILES and sum(blob.size for blob in self.blobs.values()) <= _INLINE_BYTES
@@ -102,7 +115,7 @@ class Loader:
             seen.update({mark: digest} if time.time() - facts.st_ctime > 2 else {})
             # An executable file cannot share its blob, and drives from Windows call every file executable.
             executable = bool(facts.st_mode & stat.S_IXUSR) and (kind != "data" or "/bin/" in name)
-            entries.append(Entry(name, digest, facts.st_size, executable, facts.st_mtime_ns * (kind == "project")))
+            entries.append(Entry(name, digest, facts.st_size, executable, facts.st_mtime_ns * (kind != "packages")))
             self.blobs[digest] = Blob(facts.st_size, str(path))
         if seen != known:
             _write_index(index, seen)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import itertools
 import os
 import re
 import tempfile
@@ -9,12 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allready.jobs import merge
+from allready.jobs.merge import File
 from allready.node.jobs.outputs import Output, Outputs
 from allready.node.system import NodeError
+from allready.transfer.brought import RECORD, Brought, version_of
 
 _SMALL, _BATCH_BYTES, _BATCH_FILES = 1 << 20, 8 << 20, 2000
-# Lists what fetch has added to a directory, so that a project that holds it does not send it back.
-RECORD = ".allready-fetched"
 
 
 def fetched_name(output: Output) -> str:
@@ -29,11 +31,19 @@ def logs_directory(files: list[Output]) -> str:
     return logs
 
 
-def brought(directory: Path) -> list[str]:
-    try:
-        return [os.fsdecode(name) for name in (directory / RECORD).read_bytes().split(b"\0") if name]
-    except OSError:
-        return []
+def merged_names(files: dict[str, File], preferred: list[str]) -> dict[str, dict[str, Output]]:
+    """By node: the copies to take from it, by their names here. Where they differ, all but one say whose they are."""
+    found: dict[str, dict[str, Output]] = {}
+    blocking = merge.in_the_way([path for path, file in files.items() if any(c.output for c in file.copies.values())])
+    for path, file in files.items():
+        holders = [node for node, copy in file.copies.items() if copy.output]
+        first, taken = file.first_of([*preferred, *holders]), set()
+        for node in sorted(holders, key=lambda node: node != first):
+            if (output := file.copies[node].output) and output.version not in taken:
+                taken.add(output.version)
+                suffix = "" if node == first and path not in blocking else f".from-{node.replace('/', '_')}"
+                found.setdefault(node, {})[fetched_name(output) + suffix] = output
+    return found
 
 
 @dataclass
@@ -45,18 +55,20 @@ class Fetch:
     count: int = 0
     missed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    beside: list[str] = field(default_factory=list)
+    """The names that files got because the user's own were in their place."""
 
-    def run(self, outputs: Outputs, logs: str, prefix: str = "") -> None:
-        """The logs go to the directory `logs`. Those that every node has get `prefix`."""
+    def run(self, files: dict[str, Output], outputs: Outputs, logs: str, prefix: str = "") -> None:
+        """`files` are by their names here. Logs go to the directory `logs`; those that every node has get `prefix`."""
         self.destination.mkdir(parents=True, exist_ok=True)
         self.destination, self.missed = self.destination.resolve(), list(outputs.missed)
-        wanted = {fetched_name(own): own for own in outputs.files}
-        wanted.update({f"{logs}/{prefix * (not log.path.startswith('rank-'))}{log.path}": log for log in outputs.logs})
+        self._brought = Brought(self.destination)
+        wanted = {f"{logs}/{prefix * (not log.path.startswith('rank-'))}{log.path}": log for log in outputs.logs}
         self.notes += [f"The job has logs/ of its own, so the ranks' output is in {logs}/."] * (logs != "logs")
         batch: dict[str, Output] = {}
-        for name, output in wanted.items():
+        for name, output in {**files, **wanted}.items():
             if output.link:
-                self._link(name, output.link)
+                self._link(name, output, output.link)
             elif self._is_here(name, output):
                 self.count += 1
             elif output.size > _SMALL:
@@ -67,14 +79,21 @@ class Fetch:
                     self._take(batch)
         self._take(batch)
 
+    def _places(self, name: str) -> Iterator[str]:
+        yield name
+        for number in itertools.count(1):
+            yield f"{name}.from-job" + f"-{number}" * (number > 1)
+
     def _is_here(self, name: str, output: Output) -> bool:
-        with contextlib.suppress(OSError):
-            facts = (self.destination / name).lstat()
-            return (facts.st_size, facts.st_mtime_ns) == (output.size, output.modified)
+        for place in itertools.takewhile(lambda own: os.path.lexists(self.destination / own), self._places(name)):
+            if receipt := self._brought.receipt(place):
+                here = receipt.source == output.mark or receipt.version == output.digest
+                self.beside += [place] * (here and place != name)
+                return here
         return False
 
-    def _link(self, name: str, target: str) -> None:
-        with self._placing(name, None) as temporary:
+    def _link(self, name: str, output: Output, target: str) -> None:
+        with self._placing(name, output) as temporary:
             temporary.symlink_to(target)
         if os.path.normpath(os.path.join(os.path.dirname(name), target)).startswith(("/", "..")):
             self.notes.append(f"{name} is a link to {target}, outside the job. What it points to was not copied.")
@@ -97,24 +116,36 @@ class Fetch:
         batch.clear()
 
     @contextlib.contextmanager
-    def _placing(self, name: str, output: Output | None) -> Iterator[Path]:
+    def _placing(self, name: str, output: Output) -> Iterator[Path]:
         """An earlier copy stays until the new one is whole, and no link leads a write out of the destination."""
-        target = self.destination / name
         with tempfile.TemporaryDirectory(dir=self.destination, prefix=".fetching-") as work:
             temporary = Path(work, "file")
             yield temporary
-            if output:
+            if not output.link:
                 mode = temporary.stat().st_mode
                 temporary.chmod(mode | (mode & 0o444) >> 2 if output.executable else mode)
                 os.utime(temporary, ns=(output.modified, output.modified))
             try:
-                if target.name == ".." or not target.parent.resolve().is_relative_to(self.destination):
+                parent = (self.destination / name).parent
+                if name == RECORD or Path(name).name == ".." or not parent.resolve().is_relative_to(self.destination):
                     raise NotADirectoryError
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if not os.path.lexists(target):  # a file of the project's own stays a part of it
-                    with open(self.destination / RECORD, "ab") as record:
-                        record.write(os.fsencode(name) + b"\0")
-                temporary.replace(target)
+                parent.mkdir(parents=True, exist_ok=True)
+                self._put(name, temporary, output)
                 self.count += 1
-            except (IsADirectoryError, NotADirectoryError, FileExistsError):
+            except (NotADirectoryError, FileExistsError):
                 self.missed.append(f"{name} (something else has its place in {self.destination})")
+
+    def _put(self, name: str, temporary: Path, output: Output) -> None:
+        """Over nothing but what an earlier fetch left."""
+        version = version_of(temporary)
+        for place in self._places(name):
+            target = self.destination / place
+            if not os.path.lexists(target) or self._brought.receipt(place):
+                temporary.replace(target)
+                self._brought.add(place, version, output.mark)
+            elif version_of(target) != version:
+                continue
+            elif place in self._brought:
+                self._brought.add(place, version, output.mark)
+            self.beside += [place] * (place != name)
+            return

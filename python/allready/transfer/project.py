@@ -11,11 +11,11 @@ import pathspec
 
 from allready.config.request import Request
 from allready.model.errors import InputError
-from allready.transfer import fetch
+from allready.transfer.brought import RECORD, Brought
 
 MAX_BYTES = 200 * 2**20
 MAX_FILES = 20_000
-_NEVER = (".git", "__pycache__", fetch.RECORD)
+_NEVER = (".git", "__pycache__", RECORD)
 _ROOT_MARKS = (".git", "pyproject.toml")
 
 Rules = tuple[tuple[Path, pathspec.GitIgnoreSpec], ...]
@@ -32,9 +32,10 @@ class Project:
     """By where each appears, from the job's directory."""
 
     def files(self) -> list[Path]:
-        found = sorted({*files(self.root, self.data.values()), *filter(None, [self.script])})
+        """With its empty directories."""
+        found = sorted({*files(self.root, self.data.values(), empty_directories=True), *filter(None, [self.script])})
         for place, source in self.data.items():
-            if any(path.is_relative_to(self.root / place.removeprefix("work/")) for path in found):
+            if any(path.is_relative_to(self.root / place.removeprefix("work/")) for path in found if path.is_file()):
                 raise InputError(f"{source} would appear as {place[5:]}, which the project has too.", "Rename one.")
         return found
 
@@ -104,12 +105,12 @@ def pack(root: Path, file: Path, to: Path) -> None:
                 raise InputError(f"{path} cannot be read: {error.strerror}.", "List it in .gitignore.") from None
 
 
-def files(root: Path, apart: Iterable[Path] = ()) -> list[Path]:
+def files(root: Path, apart: Iterable[Path] = (), empty_directories: bool = False) -> list[Path]:
     """Stops at the first file past the limit, so that a data set is refused without being walked."""
     found: dict[Path, int] = {}
     total = 0
     for path in _walk(root, (), set(apart)):
-        found[path] = path.stat().st_size
+        found[path] = path.stat().st_size * path.is_file()
         total += found[path]
         if total > MAX_BYTES or len(found) > MAX_FILES:
             culprit = (max(found, key=found.__getitem__) if total > MAX_BYTES else path).relative_to(root)
@@ -119,7 +120,7 @@ def files(root: Path, apart: Iterable[Path] = ()) -> list[Path]:
                 f"Send a model or a data set once, with {option}. List outputs in .gitignore, name a smaller "
                 "directory with --project, or use --shared.",
             )
-    return list(found)
+    return [path for path in found if empty_directories or path.is_file()]
 
 
 def _root_of(directory: Path) -> Path:
@@ -133,7 +134,7 @@ def _root_of(directory: Path) -> Path:
 
 
 def _walk(directory: Path, rules: Rules, apart: set[Path]) -> Iterator[Path]:
-    apart.update(directory / name for name in fetch.brought(directory))
+    apart.update(directory / name for name in Brought(directory).names())
     if (ignore := directory / ".gitignore").is_file():
         rules = (
             (directory, pathspec.GitIgnoreSpec.from_lines(ignore.read_text("utf-8-sig", "replace").splitlines())),
@@ -143,6 +144,9 @@ def _walk(directory: Path, rules: Rules, apart: set[Path]) -> Iterator[Path]:
         children = sorted(directory.iterdir())
     except OSError as error:
         raise InputError(f"{directory} cannot be read: {error.strerror}.", "List it in .gitignore.") from None
+    # Not one that is empty only for the job: it would take `checkpoints/100` for a checkpoint.
+    if not children:
+        yield directory
     for path in children:
         if path.name in _NEVER or path in apart or _ignored(path, rules):
             continue

@@ -23,6 +23,13 @@
   when: inventory_hostname in __allready_scope.value.selected
   register: __allready_news
 
+- name: Tell the node what has been fetched
+  allready.cluster.manage:
+    step: acknowledge
+    request: "{{ __allready_scope.value.request }}"
+    written: __allready_outputs
+  when: __allready_verb == 'fetch' and __allready_news.value.nodes | default(none) is not none
+
 - name: Stop another user's job
   allready.cluster.manage:
     step: intervene
@@ -40,4 +47,5 @@
     scope: "{{ __allready_scope.value }}"
     news: __allready_news
     intervened: __allready_intervened
+    written: __allready_outputs
   run_once: true

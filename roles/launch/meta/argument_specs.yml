@@ -20,6 +20,8 @@ argument_specs:
       allready_job_packages: {type: raw, description: "packages for this job, over the cluster's torch"}
       allready_job_requirements: {type: raw, description: "requirements files for this job"}
       allready_resume_job: {type: raw, description: "start with all that this earlier job wrote"}
+      allready_prefer: {type: raw, description: "resume, merged fetch: whose copies count; nodes, or `project`"}
+      allready_without: {type: raw, description: "resume, fetch: go on without these nodes' files"}
       allready_shared: {type: bool, default: false, description: "send nothing: the project is on storage that all nodes mount"}
       allready_detach: {type: bool, default: false, description: "return once the job has started"}
       allready_max_restarts: {type: raw, default: 0, description: "restart all ranks after a failure, up to this often"}
@@ -53,7 +55,7 @@ argument_specs:
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
       allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
       allready_timeout: {type: raw, default: 60, description: "seconds that a benchmark waits for a silent rank"}
-      allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
+      allready_keep_days: {type: raw, description: "delete a job's directory so many days after its last sign of life, fetched or not (default: after 30 days, and only if it is fetched)"}
       allready_cache_gb: {type: raw, default: 100, description: "gigabytes of sent data and packages that a node keeps for each user, beyond which unused ones go"}
       allready_torch_index: {type: raw, default: "https://download.pytorch.org/whl", description: "where the controller finds builds that pip's own sources lack"}
       allready_patience: {type: raw, description: "seconds that a script's job waits for a silent node (default: as long as torch waits; 120 with `max_restarts`)"}

@@ -25,7 +25,7 @@ argument_specs:
       allready_users: {type: raw, description: "members by name, each with `keys` and optionally `uid`, `sudo`, `docker`, `removed` (default: none)"}
       allready_login: {type: bool, default: false, description: "members can use `allready` on this node, with nothing to set up"}
       allready_copied_from: {type: raw, description: "marks a member's copy of the list, which may go stale and cannot provision (default: none)"}
-      allready_keep_days: {type: raw, default: 30, description: "days that a job's directory is kept after its last sign of life"}
+      allready_keep_days: {type: raw, description: "delete a job's directory so many days after its last sign of life, fetched or not (default: after 30 days, and only if it is fetched)"}
       allready_cache_gb: {type: raw, default: 100, description: "gigabytes of sent data and packages that a node keeps for each user, beyond which unused ones go"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
       allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}

@@ -16,16 +16,25 @@ from .. import local
 from ..system import NodeError, require_room
 from . import blobs
 
+# Deep in a tree that cannot be written, so that a path which climbs out of the data still ends in that tree.
+DATA = "/".join(["data"] * 8)
+
 
 @dataclass
 class Entry:
     path: str
+    """That of an empty directory ends in a slash."""
     digest: str
+    """Empty for a link, a directory, and a file that is to be left out."""
     size: int
     executable: bool = False
     modified: int = 0
     """In nanoseconds."""
     link: str | None = None
+
+    @property
+    def is_directory(self) -> bool:
+        return self.path.endswith("/")
 
 
 @dataclass
@@ -37,7 +46,9 @@ class Cargo:
     resumed: str | None = None
     """The paths in these two are from the job's directory."""
     data: dict[str, str] = field(default_factory=dict)
-    """By where each is to appear. Its list has one top entry, file or directory, of the name `data`."""
+    """Data that jobs share, by where each is to appear. In its list, the file or the directory is at DATA."""
+    own_data: list[str] = field(default_factory=list)
+    """Where data lies that comes with the project, and that the job gets a copy of."""
     packages: str | None = None
     inline: dict[str, str] = field(default_factory=dict)
     """Blobs in base64, where all there is to send is so little that it comes with the request."""
@@ -61,11 +72,10 @@ def copy(cargo: Cargo, wanted: list[Entry], directory: str, consumers: int = 0) 
         require_room("the job's files", (directory, max(consumers, 1) * sum(entry.size for entry in wanted)))
     uses = Counter(entry.digest for entry in wanted)
     # Links last, so that nothing is written through one.
-    for entry in sorted(wanted, key=lambda entry: entry.link is not None):
+    files = [entry for entry in wanted if entry.digest or entry.link is not None]
+    for entry in sorted(files, key=lambda entry: entry.link is not None):
         target = f"{directory}/{entry.path}"
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(target)
         uses[entry.digest] -= 1
         if entry.link is not None:
             os.symlink(entry.link, target)
@@ -77,6 +87,12 @@ def copy(cargo: Cargo, wanted: list[Entry], directory: str, consumers: int = 0) 
             shutil.copyfile(_blob(cargo, entry.digest), target)
         os.chmod(target, 0o755 if entry.executable else 0o644)
         os.utime(target, ns=(entry.modified, entry.modified))
+
+
+def make_directories(wanted: list[Entry], directory: str) -> None:
+    for entry in (entry for entry in wanted if entry.is_directory):
+        with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):  # a file or data is there
+            os.makedirs(f"{directory}/{entry.path}")
 
 
 def _move(blob: str, target: str) -> bool:
@@ -105,6 +121,8 @@ def shared(cargo: Cargo, listing: str, sealed: bool) -> str:
             remove(work)
     else:
         _repair(cargo, wanted, tree)
+    if sealed:
+        os.chmod(tree, 0o500)
     os.utime(tree)
     return tree
 

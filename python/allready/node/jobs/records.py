@@ -117,6 +117,8 @@ class Rank:
     """Negative for a signal."""
     ended: float | None = None
     told_to_stop: bool = False
+    left_running: bool = False
+    """It ended well, but a process of its own outlasted the grace."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,8 @@ class JobPart:
     exit: int | None
     expires: float | None = None
     """When its files may be deleted, if that is near."""
+    kept: int | None = None
+    """For an old one that stays because it is not fetched: the bytes."""
     alerts: list[Alert] = field(default_factory=list)
     name: str | None = None
     packages: list[str] = field(default_factory=list)
@@ -205,6 +209,8 @@ class News:
     """What its ranks are allowed, while they are still ending."""
     files: int = 0
     missed: list[str] = field(default_factory=list)
+    beside: list[str] = field(default_factory=list)
+    """Fetched under these names, since the user's own files had theirs."""
     name: str = ""
     """The job's own name for this node."""
     rejoin_seconds: float = 0

@@ -9,9 +9,10 @@ from dataclasses import asdict
 
 from .. import containers, local
 from ..depot import trees
-from ..depot.trees import Cargo
+from ..depot.trees import Cargo, Entry
 from ..system import NodeError, entries, read, write, write_json
-from . import expiry, records, units
+from . import expiry, origin, records, units
+from .expiry import Cleared
 from .records import Job
 
 _CACHES = {
@@ -22,14 +23,14 @@ _CACHES = {
 }
 
 
-def lay_out_and_start(job: Job, cargo: Cargo, keep_days: int) -> tuple[list[str], bool]:
+def lay_out_and_start(job: Job, cargo: Cargo, keep_days: int | None) -> tuple[Cleared, bool]:
     return lay_out(job, cargo, keep_days), start(job)
 
 
-def lay_out(job: Job, cargo: Cargo, keep_days: int) -> list[str]:
-    """Tells which old jobs were deleted."""
+def lay_out(job: Job, cargo: Cargo, keep_days: int | None) -> Cleared:
+    expiry.prune_our_own(job.node)
     # A launch that goes on from an earlier job must leave that one as it is.
-    deleted = expiry.prune(job.node, keep_days if job.kind == "script" and not cargo.resumed else None)
+    cleared = expiry.prune(job.node, keep_days) if job.kind == "script" and not cargo.resumed else Cleared()
     directory = _make_directory(job)
     if local.home_is_shared():
         _keep_caches_local(job)
@@ -52,7 +53,7 @@ def lay_out(job: Job, cargo: Cargo, keep_days: int) -> list[str]:
         containers.ensure_image(job.container)
         if job.container.engine == "docker" and local.is_shared(os.path.join(directory, job.workdir)):
             _try_mounts(job.container, directory, job.workdir)
-    return deleted
+    return cleared
 
 
 def start(job: Job) -> bool:
@@ -69,15 +70,18 @@ def start(job: Job) -> bool:
 
 
 def _unload(job: Job, cargo: Cargo, directory: str) -> None:
-    """sent.json lists what is no output of the job. What it takes over from an earlier one is."""
-    project = trees.entries(cargo, cargo.project) if cargo.project else []
-    trees.copy(cargo, project, directory)
-    given, used = [entry.path for entry in project], []
+    sent = trees.entries(cargo, cargo.project) if cargo.project else []
+    resumed = trees.entries(cargo, cargo.resumed) if cargo.resumed else []
+    used = []
     for place, listing in cargo.data.items():
         used.append(tree := trees.shared(cargo, listing, sealed=True))
-        os.makedirs(os.path.dirname(f"{directory}/{place}"), exist_ok=True)
-        os.symlink(f"{tree}/data", f"{directory}/{place}")
-        given.append(place)
+        sent.append(Entry(place, "", 0, link=f"{tree}/{trees.DATA}"))
+    replaced = {entry.path for entry in resumed}
+    trees.copy(cargo, [entry for entry in sent if entry.path not in replaced], directory)
+    if resumed:
+        trees.copy(cargo, resumed, directory, consumers=len(job.nodes))
+    trees.make_directories(sent, directory)
+    origin.record(directory, sent, resumed, cargo.own_data)
     if job.container:
         job.container.read_only += dict.fromkeys(used)
     if cargo.packages:
@@ -87,11 +91,7 @@ def _unload(job: Job, cargo: Cargo, directory: str) -> None:
         job.overlay = [tree, *(f"{tree}/{line}" for line in lines if line and os.path.isdir(f"{tree}/{line}"))]
         if job.container:
             job.container.mounts.append(tree)
-    sent = {path.removeprefix("work/"): os.lstat(f"{directory}/{path}").st_mtime_ns for path in given}
-    write_json(f"{directory}/sent.json", sent)
     write(f"{directory}/.trees", "\n".join(used).encode(), 0o600)
-    if cargo.resumed:
-        trees.copy(cargo, trees.entries(cargo, cargo.resumed), directory, consumers=len(job.nodes))
 
 
 def _make_directory(job: Job) -> str:

@@ -16,7 +16,7 @@ from ..protocol import load
 from ..system import read_json, write, write_json
 from ..watch.lookout import Lookout
 from ..watch.views import Sight
-from . import processes, revival, store, units
+from . import origin, processes, revival, store, units
 from .peers import Heartbeat
 from .records import FORMAT, Ending, Job
 from .turns import Turn
@@ -78,6 +78,8 @@ class Supervisor:
                 self._turn.end()
             if ending:
                 revival.remove(self._status["revival"])
+                with contextlib.suppress(OSError):
+                    origin.drop_sent(self._directory, only_data=True)  # the depot has them
                 self._record(ending=asdict(ending))
 
     def _run_with_restarts(self, rebooted: bool) -> Ending | None:
@@ -186,6 +188,10 @@ class Supervisor:
             self._await_last_words()
         self._status.update(stopped=time.time(), torchrun_exit=self._torchrun.poll() if self._torchrun else None)
         self._status["killed"] = killed = self._stop_ranks()
+        if self._torchrun and not killed:
+            # It has nothing left to do. Asked to end, it would bury the ranks' error under a traceback of its own.
+            store.sweep(self._directory)
+            self._torchrun.kill()
         processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
         store.sweep(self._directory)
         peers.close()

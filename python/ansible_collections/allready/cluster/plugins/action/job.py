@@ -11,9 +11,10 @@ from allready.jobs import plan, runtime, selection
 from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
 from allready.model.findings import Finding, Outcome, merged
-from allready.model.wording import counted
+from allready.model.wording import amount, counted
 from allready.node.depot.trees import Cargo
-from allready.node.jobs import control, installed, start, turns
+from allready.node.jobs import control, expiry, installed, start, turns
+from allready.node.jobs.expiry import Cleared
 from allready.node.jobs.installed import Installed
 from allready.node.jobs.outputs import Outputs
 from allready.node.jobs.records import Excerpt, Job, Report
@@ -83,7 +84,7 @@ class ActionModule(JobStep):
             say(f"To stop it, with the same inventory: ansible-playbook allready.cluster.stop -e job={identity}")
         return JobPlan(sequel, jobs, cargo, waybill, placement.findings)
 
-    def lay_out(self, job: Job, cargo: Cargo, depots: PerNode[str], keep_days: int) -> None:
+    def lay_out(self, job: Job, cargo: Cargo, depots: PerNode[str], keep_days: int | None) -> None:
         """Apart from the start, since large files take longer on one node than the others would wait for it."""
         cargo = replace(cargo, root=depots.of(self.node, ""))
         self._tell_of(self.call(HOURS, start.lay_out, job, cargo, keep_days), keep_days)
@@ -93,16 +94,24 @@ class ActionModule(JobStep):
         missed = laid_out.absences(nodes)
         return Outcome(merged(missed), summary=["The job was not started."]) if missed else None
 
-    def _tell_of(self, deleted: list[str], keep_days: int) -> None:
-        if deleted:
-            say(f"{self.node}: deleted the files of {', '.join(deleted)}, untouched for over {keep_days} days.")
+    def _tell_of(self, cleared: Cleared, keep_days: int | None) -> None:
+        if cleared.deleted:
+            why = (
+                f"untouched for over {keep_days} days"
+                if keep_days
+                else f"fetched, and untouched for {expiry.DAYS} days"
+            )
+            say(f"{self.node}: deleted the files of {', '.join(cleared.deleted)}, {why}.")
+        if cleared.kept:
+            size, jobs = amount(sum(cleared.kept.values())), counted(len(cleared.kept), "old job")
+            say(f"{self.node} keeps {size} of {jobs} that you have not fetched. `allready jobs` says how to free that.")
 
-    def start(self, job: Job, cargo: Cargo | None, keep_days: int, detach: bool) -> None:
+    def start(self, job: Job, cargo: Cargo | None, keep_days: int | None, detach: bool) -> None:
         """Returns at once: no task may wait for a peer that Ansible has not reached. Small cargo comes along."""
         if cargo:
             # A user's first container may have to load the image, and copy it.
-            deleted, kept = self.call(3700 if job.container else 300, start.lay_out_and_start, job, cargo, keep_days)
-            self._tell_of(deleted, keep_days)
+            cleared, kept = self.call(3700 if job.container else 300, start.lay_out_and_start, job, cargo, keep_days)
+            self._tell_of(cleared, keep_days)
         else:
             kept = self.call(300, start.start, job)
         if detach and not kept:

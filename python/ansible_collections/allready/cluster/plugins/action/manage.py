@@ -1,7 +1,6 @@
 """Listing, reading, stopping and fetching the user's jobs. The truth about them is on the nodes."""
 
 import re
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -12,7 +11,7 @@ from allready.jobs import ledger, merge, verdict
 from allready.model.findings import Outcome
 from allready.node.jobs import board, expiry, intervention, outputs, store
 from allready.node.jobs.board import Board
-from allready.node.jobs.outputs import Outputs
+from allready.node.jobs.outputs import Output, Outputs
 from allready.node.jobs.records import Excerpt, JobPart, News
 from allready.node.system import NodeError
 from allready.node.watch import inspection
@@ -21,7 +20,8 @@ from allready.plugins.following import JobStep
 from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, say
 from allready.report import ranks
-from allready.transfer.fetch import Fetch, logs_directory
+from allready.transfer.brought import Brought
+from allready.transfer.fetch import Fetch, fetched_name, logs_directory, merged_names
 
 Verb = Literal["logs", "stop", "fetch"]
 
@@ -29,10 +29,11 @@ Verb = Literal["logs", "stop", "fetch"]
 class ActionModule(JobStep):
     tolerant = True
 
-    def parts(self, keep_days: int | None = None) -> list[JobPart]:
-        if keep_days is None:
-            return self.call(120, store.listing, self.node)
-        return self.call(120, expiry.listing, self.node, keep_days)
+    def parts(self) -> list[JobPart]:
+        return self.call(120, store.listing, self.node)
+
+    def parts_and_their_fate(self, keep_days: int | None) -> list[JobPart]:
+        return self.call(600, expiry.listing, self.node, keep_days)
 
     def identify(self, scope: Scope, parts: PerNode[list[JobPart]], resuming: bool) -> Scope:
         request, given = scope.request, scope.request.resume_job if resuming else scope.request.job
@@ -41,7 +42,7 @@ class ActionModule(JobStep):
         return replace(scope, request=request, needs_id=False)
 
     def written(self, job: str) -> Outputs:
-        return self.call(HOURS, outputs.listing, job, self.node, True, time.time_ns())
+        return self.call(HOURS, outputs.listing, job, self.node, True)
 
     def left_behind(self, job: str, written: PerNode[Outputs]) -> list[Outputs]:
         """One node looks for the parts of those that did not answer."""
@@ -71,7 +72,7 @@ class ActionModule(JobStep):
         if verb == "fetch":
             destination = Path(request.output or job).expanduser()
             return (
-                self._fetch_merged(destination, written, selected)
+                self._fetch_merged(request, destination, written, selected)
                 if request.merge_nodes
                 else self._fetch_own(job, destination)
             )
@@ -85,7 +86,17 @@ class ActionModule(JobStep):
             self.call(HOURS, intervention.stop, request.job or "", news.foreign.asker, request.grace)
             self.result["changed"] = True
 
-    def verdict(self, verb: Verb, scope: Scope, news: PerNode[News], intervened: PerNode[None]) -> Outcome:
+    def acknowledge(self, request: Request, written: PerNode[Outputs]) -> None:
+        """Tells the node what the user has now. In one tree, that may have come from another node."""
+        destination = Path(request.output or request.job or "").expanduser()
+        receipts = Brought(destination if request.merge_nodes else destination / self.node).receipts()
+        versions, own = {receipt.version for receipt in receipts}, written.values.get(self.node)
+        alike = [output.mark for output in (own.files if own else []) if output.link or output.digest in versions]
+        self.call(120, outputs.note_fetched, request.job or "", self.node, [*(r.source for r in receipts), *alike])
+
+    def verdict(
+        self, verb: Verb, scope: Scope, news: PerNode[News], intervened: PerNode[None], written: PerNode[Outputs]
+    ) -> Outcome:
         job, members = scope.request.job or "", {node: own.nodes for node, own in news.values.items()}
         foreign = {node: own.foreign for node, own in news.values.items() if own.foreign}
         if foreign and not any(members.values()):
@@ -97,12 +108,7 @@ class ActionModule(JobStep):
             outcome.summary.append(f"Job {job} {'is stopped' if stopped else 'had already ended'}.")
             outcome.findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
         elif verb == "fetch":
-            count = sum(own.files for own in parts.values())
-            if scope.request.merge_nodes and not outcome.findings and (absent := merge.absent(list(parts.values()))):
-                outcome.findings.append(ledger.part_missing(job, absent))
-            layout = "" if scope.request.merge_nodes else ", a directory for each node"
-            outcome.summary.append(f"{count} files are in {scope.request.output or job}/{layout}.")
-            outcome.findings += [ledger.not_fetched(node, own.missed) for node, own in parts.items() if own.missed]
+            outcome = ledger.fetched(scope.request, parts, _chosen(written, scope.selected), outcome.findings)
         elif all(own.report for own in parts.values()):
             findings = verdict.judge({own.name: own.report for own in parts.values() if own.report}, outcome.findings)
             stopped = all(finding.cause == "job-stopped" for finding in findings)
@@ -110,19 +116,21 @@ class ActionModule(JobStep):
         return outcome
 
     def _fetch_own(self, job: str, destination: Path) -> News:
-        found = self.call(3600, outputs.listing, job, self.node, False, time.time_ns())
-        return self._fetch(found, destination / self.node, logs_directory(found.files), "")
+        found = self.call(3600, outputs.listing, job, self.node, False)
+        files = {fetched_name(output): output for output in found.files}
+        return self._fetch(files, found, destination / self.node, logs_directory(found.files), "")
 
-    def _fetch_merged(self, destination: Path, everyones: PerNode[Outputs], selected: list[str]) -> News:
-        found = everyones.of(self.node, Outputs(None, ""))
-        parts = {node: own for node, own in everyones.values.items() if own.nodes and node in selected}
-        merged = merge.merge(parts)
-        for note in merged.notes if self.node == next(iter(parts), None) else ():
-            say(note)
-        logs = logs_directory([output for _, output in merged.files.values()])
-        return self._fetch(replace(found, files=merged.of(self.node)), destination, logs, f"{self.node}-")
+    def _fetch_merged(
+        self, request: Request, destination: Path, written: PerNode[Outputs], selected: list[str]
+    ) -> News:
+        found, parts = written.of(self.node, Outputs(None, "")), _chosen(written, selected)
+        if parts:
+            ledger.require_its_nodes(request.job or "", request, parts)
+        files = merged_names(merge.merge(parts), merge.named(request.prefer, parts))
+        logs = logs_directory([output for own in files.values() for output in own.values()])
+        return self._fetch(files.get(self.node, {}), found, destination, logs, f"{self.node}-")
 
-    def _fetch(self, found: Outputs, destination: Path, logs: str, prefix: str) -> News:
+    def _fetch(self, files: dict[str, Output], found: Outputs, destination: Path, logs: str, prefix: str) -> News:
         if not found.nodes:
             return News(None)
 
@@ -134,9 +142,13 @@ class ActionModule(JobStep):
 
         fetch = Fetch(destination, lambda paths: self.call(600, outputs.contents, found.directory, paths), download)
         try:
-            fetch.run(found, logs, prefix)
+            fetch.run(files, found, logs, prefix)
         except OSError as error:
             raise NodeError(f"On this machine: {error}") from None
         for note in fetch.notes[:10]:
             say(f"{self.node}: {note}")
-        return News(found.nodes, files=fetch.count, missed=fetch.missed, name=found.name)
+        return News(found.nodes, files=fetch.count, missed=fetch.missed, beside=fetch.beside, name=found.name)
+
+
+def _chosen(written: PerNode[Outputs], selected: list[str]) -> dict[str, Outputs]:
+    return {node: own for node, own in written.values.items() if own.nodes and node in selected}

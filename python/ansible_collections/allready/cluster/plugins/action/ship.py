@@ -5,6 +5,7 @@ import contextlib
 import time
 from dataclasses import replace
 
+from allready.model.wording import amount
 from allready.node.depot import blobs, relay, stock
 from allready.node.depot.blobs import Piece
 from allready.node.depot.relay import Relay
@@ -12,7 +13,6 @@ from allready.node.depot.stock import Stock
 from allready.node.system import NodeError
 from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import Meter, PerNode, say
-from allready.report.text import amount
 from allready.transfer.shipment import Batches, Leg, Shipment, Waybill, remaining, routes
 
 _MIB = 1 << 20
