@@ -114,7 +114,6 @@ def test_own_names_on_another_nic_or_family():
             {
                 "health": Health(
                     {},
-                    True,
                     health.xid_lines(
                         "[1.0] NVRM: Xid (PCI:0000:9b:00): 79, GPU has fallen off the bus.\nNVRM: Xid "
                         "(PCI:0000:9b:00): 13, x"
@@ -269,8 +268,8 @@ def test_what_a_job_would_inherit_from_its_node(tmp_path, monkeypatch):
         "n1": {"proxy_bypass": surroundings.proxy_bypass(), "library_path": surroundings.library_path()},
         "n2": {"proxy_bypass": ["localhost", "127.0.0.0/8", "10.0.0.0/24"]},
     }
-    homes = [survey("n1"), survey("n2", health=Health(default_deny=True, xids=[], home_error="ESTALE"))]
-    homes.append(survey("n3", health=Health(default_deny=True, xids=[], home_error="EDQUOT")))
+    homes = [survey("n1"), survey("n2", health=Health(xids=[], home_error="ESTALE"))]
+    homes.append(survey("n3", health=Health(xids=[], home_error="EDQUOT")))
     assert findings(homes, **seen) == [
         ("shared-storage", "error", ["n2"]),
         ("disk-full", "error", ["n3"]),

@@ -1,5 +1,7 @@
 """One node for each firewall, and one with none, so that a single benchmark crosses them all."""
 
+import re
+import signal
 import subprocess
 import sys
 
@@ -7,7 +9,7 @@ import pytest
 
 from allready.lab import host
 from tests.commands import eventually, run
-from tests.driving import Site
+from tests.driving import Site, read_until
 
 pytestmark = pytest.mark.lab
 NO_UFW = "ufw --force disable; nft flush ruleset; systemctl disable ufw\n"
@@ -37,6 +39,26 @@ ACCEPT = "systemd-run -q --unit door python3 -c 'import socket\ns = socket.creat
 RULES = "ufw status || true; nft list ruleset; firewall-cmd --permanent --list-all || true"
 
 
+SERVES = """import os, socket, time, torch, torch.distributed as dist
+own = [socket.create_server(("", port)) for port in (8100, 8200)]
+dist.init_process_group("gloo")
+for step in range(10**6):
+    dist.all_reduce(torch.ones(1), group=dist.new_group() if step % 20 == 0 else None)
+    if step % 20 == 0 and dist.get_rank() == 0:
+        print("step", step)
+    time.sleep(0.1)
+"""
+# Prints those of the addresses that let it in.
+KNOCK = """import socket, sys
+from concurrent.futures import ThreadPoolExecutor
+def opens(place):
+    with socket.socket() as line:
+        line.settimeout(3)
+        return not line.connect_ex((place.split(":")[0], int(place.split(":")[1])))
+print(*(place for place, opened in zip(sys.argv[1:], ThreadPoolExecutor(99).map(opens, sys.argv[1:])) if opened))
+"""
+
+
 @pytest.fixture(scope="module")
 def site(boot, cluster):
     with boot("walls", 5) as lab:
@@ -54,6 +76,8 @@ def site(boot, cluster):
         site.install("iptables-persistent", nodes=["n4"])
         site.put("n4", "/etc/iptables/rules.v4", IPTABLES)
         site.on("n4", "systemctl restart netfilter-persistent")
+        site.everywhere("useradd eve")
+        site.inventory.write_text(site.inventory.read_text() + "    allready_public_ports: 8200\n")
         provision_under_watch(site)
         yield site
 
@@ -97,7 +121,57 @@ def test_peers_pass_strangers_do_not_and_earlier_rules_stay(site):
     assert reachable(site, 29410) == [False] * 5
     assert [site.from_outside(node, 40000) for node in ("n1", "n5")] == [False, True]
     site.everywhere("systemctl stop ears")
-    assert site.allready("check", "--network").findings == [("port-exposed", ["n5"])]
+    assert site.allready("check", "--network").findings == []
+
+
+def knock(site, who, places):
+    if who == "outside":
+        words = host.as_root(["nsenter", f"--net={site.lab.switch}", sys.executable, "-", *places])
+    else:
+        user, node = who.split("@")
+        words = [*site.lab.ssh(site.lab.node(node)), f"cd /; sudo -u {user} python3 - {' '.join(places)}"]
+    return set(run(*words, stdin=KNOCK).succeeded().out.split())
+
+
+def test_a_jobs_ports_are_its_owners_alone_while_it_and_other_services_go_on(site, tmp_path):
+    (tmp_path / "job.py").write_text(SERVES)
+    site.everywhere(ACCEPT)
+    with site.start("launch", tmp_path / "job.py") as launch:
+        try:
+            read_until(launch.stderr, "step 20")
+            ports = {
+                node.address: set(re.findall(r":(\d+) .*uid:1000 ", site.on(node.name, "ss -Hltne")))
+                for node in site.lab.nodes()
+            }
+            assert all(len(own) >= 4 for own in ports.values()), ports
+            places = {f"{address}:{port}" for address, own in ports.items() for port in (*own, 8888)}
+            anyones = {place for place in places if place.endswith((":8200", ":8888"))}
+            for who in ("outside", "eve@n1", "eve@n2", "eve@n5"):
+                assert knock(site, who, places) == anyones, who
+            for node in site.lab.nodes():
+                assert knock(site, f"eve@{node.name}", ["127.0.0.1:8100"]) == set()
+                assert knock(site, f"admin@{node.name}", ["127.0.0.1:8100"]) == {"127.0.0.1:8100"}
+            assert knock(site, "admin@n1", ["10.77.0.15:8100"]) == {"10.77.0.15:8100"}
+            assert site.allready("inspect", "last").succeeded().json["running"]
+        finally:
+            launch.send_signal(signal.SIGINT)
+            said = launch.communicate()[1]
+            site.everywhere("systemctl stop door")
+    assert "warning" not in said
+
+
+def test_a_saved_rule_set_loads_where_no_user_is_logged_in(site):
+    saved = site.on("n5", "nft list ruleset")
+    assert ("cgroupv2" in saved, ".slice" in saved) == (True, False)
+    run(*host.as_root(["unshare", "--net", "nft", "-f", "-"]), stdin=saved).succeeded()
+
+
+def test_check_sees_when_the_guard_is_gone(site):
+    site.on("n5", "nft flush chain inet allready_jobs answer")
+    try:
+        assert site.allready("check", "--network").findings == [("port-exposed", ["n5"])]
+    finally:
+        assert list(site.allready("provision").succeeded().json["changed"]) == ["n5"]
 
 
 def test_rules_and_names_outlast_a_reboot_a_reload_and_cloud_init(site):
@@ -110,7 +184,7 @@ def test_rules_and_names_outlast_a_reboot_a_reload_and_cloud_init(site):
         eventually(lambda: site.try_on(node.name, look).out not in ("", before))  # noqa: B023
     site.on("n2", "firewall-cmd --reload")
     site.on("n3", "systemctl reload nftables; while systemctl list-jobs | grep -q allready; do sleep .1; done")
-    assert site.allready("check", "--network").findings == [("port-exposed", ["n5"])]
+    assert site.allready("check", "--network").findings == []
 
 
 @pytest.mark.usefixtures("restored")
@@ -134,4 +208,5 @@ def test_default_deny_and_hands_off(site):
     for text in site.everywhere(f"{RULES}; cat /etc/hosts"):
         assert "10.77.0.1" not in text
         assert "allready" not in text.lower()
+        assert "8200" not in text
     assert run(*site.lab.ssh(site.lab.node("n5")), "getent hosts n5").out.startswith("127.0.1.1")

@@ -154,7 +154,7 @@ def after(before, plan, models=None):
     surveys = {}
     for name, old in before.surveys.items():
         own = plan.nodes[name]
-        new = surveys[name] = replace(old, health=Health(default_deny=True, xids=[]), verbs=True)
+        new = surveys[name] = replace(old, health=Health(xids=[]), verbs=True)
         new.nccl_config = own.network.files["/etc/nccl.conf"]
         ordered = [
             Package(*item)

@@ -5,11 +5,11 @@ from collections import Counter
 from ipaddress import ip_address, ip_interface
 
 from allready.check.evidence import Evidence
-from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
 from allready.node.probe.observations import Observed
+from allready.readiness import exposure
 
 # torchrun drops a node from a c10d rendezvous after three missed heartbeats of 5 s, judged by the clock.
 _SKEW_SECONDS = 5
@@ -77,12 +77,8 @@ def ports(seen: Evidence) -> list[Finding]:
                 f"End that process if it is a leftover (`sudo ss -ltnp sport = {port}`), or give torchrun another port."
             )
             found.append(Finding("port-in-use", "warning", [node], evidence, fix))
-        if health and not health.default_deny and len(cluster.selected) > 1:
-            evidence = (
-                "No default-deny firewall shows there, so the high ports of a running job are open to anyone on "
-                "the network."
-            )
-            found.append(Finding("port-exposed", "warning", [node], evidence, described()["port-exposed"].fix))
+        found += exposure.of_jobs(cluster, node) * (node in seen.observed and seen.observed[node].ports_open)
+    found += exposure.through_peers(cluster)
     return found
 
 

@@ -119,8 +119,18 @@ class Settings:
     firewall: str = variable(
         "auto",
         values.choice("auto", "deny", "off"),
-        "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; "
+        "`auto` opens ports to peers, and keeps a job's for its owner; "
+        "`deny` also refuses strangers all but SSH, where no firewall does so yet; "
         "`off` removes allready's rules and adds none",
+        per_node=True,
+    )
+    public_ports: tuple[int, ...] = variable(
+        (), values.ports, "TCP ports on which anyone may reach a job, for a server", per_node=True, unset="none"
+    )
+    vouching: bool = variable(
+        True,
+        values.flag,
+        "let another node call a job only if it vouches that the caller is the job's owner",
         per_node=True,
     )
     device: str = variable(

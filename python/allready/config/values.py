@@ -74,6 +74,20 @@ def words(value: Any) -> tuple[str, ...]:
     return tuple(text(str(item)) for item in items)
 
 
+def ports(value: Any) -> tuple[int, ...]:
+    """Such as `8000, 9000-9010`."""
+    found: set[int] = set()
+    for word in words(value if isinstance(value, list) else str(value)):
+        first, _, last = word.partition("-")
+        if not (span := range(whole(1024, 65535)(first), whole(1024, 65535)(last or first) + 1)):
+            raise ValueError("Give a range with its lower end first, such as 8000-8010")
+        found.update(span)
+    # Whoever reaches one of these can run code as the job's owner.
+    if any(29400 <= port <= 29599 or port >= 32768 for port in found):
+        raise ValueError("Give ports below 32768, and none of 29400-29599: torch itself listens on those")
+    return tuple(sorted(found))
+
+
 def paths(value: Any) -> tuple[str, ...]:
     """Not split at spaces or commas, which a path may hold."""
     items = _as_list(value)

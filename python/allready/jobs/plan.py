@@ -16,7 +16,7 @@ from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
-from allready.readiness import gpu_rules, rail_rules, rdma_rules
+from allready.readiness import exposure, gpu_rules, rail_rules, rdma_rules
 
 _PORT_CHOICES = 4
 _OWN_PATIENCE, _OWN_GRACE = 15, 5  # a benchmark that has stalled is worth nothing, and saves nothing
@@ -79,6 +79,8 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
             evidence = "Your systemd there ends at logout, so it cannot keep a detached job."
             fix = "Run there: sudo loginctl enable-linger $USER. Or launch without --detach."
             findings.append(Finding("no-systemd", "error", [node], evidence, fix))
+        if request.script and cluster.surveys[node].job_ports_open and cluster.settings[node].firewall != "off":
+            findings += exposure.of_jobs(cluster, node)
         first = sum(map(len, ranks.values()))
         ranks[node] = list(range(first, first + count))
     if any(finding.severity == "error" for finding in findings):

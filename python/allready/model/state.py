@@ -27,7 +27,7 @@ class Peer:
     in_dns: bool = False
     """DNS has its host name right, and will follow a change of address, so we leave that name alone."""
     others: list[str] = field(default_factory=list)
-    """Its further addresses, kept only while a node denies strangers."""
+    """Its further addresses."""
     ssh_port: int = 22
     host_keys: list[str] = field(default_factory=list)
     rails: list[str] = field(default_factory=list)
@@ -35,6 +35,10 @@ class Peer:
     port_speeds: dict[str, int] = field(default_factory=dict)
     lanes: dict[str, int] = field(default_factory=dict)
     """These two are the best that each RDMA port, and each device by its bus address, has been seen with."""
+    vouches: bool = False
+    """It tells the others which user is calling a job."""
+    login: str = ""
+    """The administrator's name there."""
 
 
 @dataclass(frozen=True)

@@ -62,13 +62,22 @@ def _peer(cluster: Cluster, node: str, address: str) -> Peer:
     # NFS exports and Kerberos go by these names, so they stay where the site has them.
     given = [own for own in (*by_file, *by_dns) if own in held]
     named = None if address in given else min(given, key=lambda own: ":" in own, default=None)
-    denying = any(settings.firewall == "deny" for settings in cluster.settings.values())
-    others = [own for own in held if own not in (address, named) and denying]
+    others = [own for own in held if own not in (address, named)]
     keys = survey.setup.login.host_keys if survey.setup else earlier.host_keys
     # sudo hides the port by which we came.
     ports = survey.setup.ssh_ports if survey.setup else []
     port = survey.ssh_port if survey.ssh_port in ports else min(ports, default=survey.ssh_port)
-    return Peer(address, names, named, (named or address) in by_dns, others, port, keys)
+    return Peer(
+        address,
+        names,
+        named,
+        (named or address) in by_dns,
+        others,
+        port,
+        keys,
+        vouches=earlier.vouches,
+        login=earlier.login,
+    )
 
 
 def _with_its_best(cluster: Cluster, node: str, peer: Peer, rails: list[str]) -> Peer:

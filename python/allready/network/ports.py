@@ -9,15 +9,18 @@ RENDEZVOUS = (29400, 29599)
 TORCHRUN_DEFAULTS = (29400, 29500)
 
 
-def policy(mode: str, peers: list[str], ephemeral: tuple[int, int], ssh_ports: list[int]) -> Policy:
+def policy(
+    mode: str, peers: list[str], ephemeral: tuple[int, int], ssh_ports: list[int], public: Collection[int] = ()
+) -> Policy:
     if mode == "off":
         return Policy()
     return Policy(
         peers=sorted(peers),
         open_ports=_joined(RENDEZVOUS, ephemeral),
         guarded_ports=_ranges(set(_span(RENDEZVOUS)) - set(ssh_ports)),
-        ssh_ports=ssh_ports if mode == "deny" else [],
+        ssh_ports=ssh_ports,
         default_deny=mode == "deny",
+        public_ports=_ranges(set(public)),
     )
 
 

@@ -20,6 +20,11 @@ def policy_in_force() -> Policy | None:
     return None
 
 
+def guard_jobs() -> None:
+    """Each time that a user's systemd has started."""
+    reconcile.guard_jobs(Policy(**read_json(NETWORK_FILE).get("firewall", {})))
+
+
 def restore() -> None:
     stored = read_json(NETWORK_FILE)
     if stored.get("hosts"):

@@ -16,6 +16,7 @@ import shutil
 from dataclasses import dataclass, field
 
 from . import local, system
+from .firewall import job_ports
 from .system import NodeError
 
 CURRENT_TAG = "localhost/allready:current"
@@ -68,7 +69,9 @@ def inspect(engine: str, reference: str | None, user: str) -> Engine:
     descriptions = glob.glob("/etc/cdi/nvidia*") + glob.glob("/var/run/cdi/nvidia*")
     driver = system.read("/sys/module/nvidia/version")
     found.described = described = bool(descriptions) and all(driver in system.read(path) for path in descriptions)
-    refreshed = not found.toolkit or bool(glob.glob("/*/systemd/system/nvidia-cdi-refresh.service"))
+    refreshed = not found.toolkit or any(
+        os.path.exists(f"{top}/systemd/system/nvidia-cdi-refresh.service") for top in ("/etc", "/lib", "/usr/lib")
+    )
     stale = [path for path in descriptions if driver not in system.read(path)]
     found.description = next(iter(stale), None if refreshed else "/etc/cdi/nvidia.yaml")
     record = system.read_json(f"{IMAGES}/{engine}.json")
@@ -148,6 +151,8 @@ def command(container: Container, directory: str, inside: list[str], workdir: st
     if container.engine == "podman":
         # The job's unit is the cgroup, and relabelling the user's directories would be a change to them.
         options += ["--cgroups=disabled", "--security-opt=label=disable", "--log-driver=none"]
+    else:
+        options.append(f"--cgroup-parent={job_ports.docker_slice(user.pw_uid)}")
     return client(container.engine, "run", *options, container.image, *inside)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import protocol
 
-_AT_BOOT = {"restore": "boot:restore", "cables": "cables.ports:restore"}
+_AT_BOOT = {"restore": "boot:restore", "guard": "boot:guard_jobs", "cables": "cables.ports:restore"}
 _PROGRAMS = {
     "supervise": "jobs.supervisor:supervise",
     "sweep": "jobs.store:sweep",

@@ -8,20 +8,18 @@ import re
 from dataclasses import dataclass, field
 
 from . import local
-from .firewall.reconcile import IN_EFFECT
 from .gpu import condition
 from .gpu.condition import Condition
-from .system import entries, read, read_json, run
+from .system import entries, read, run
 
 _DHCP = (("udp", "68"), ("udp", "546"))
-_FIREWALL_SERVICES = ("firewalld", "nftables", "netfilter-persistent", "iptables")
+_FIRST_PERSON = 1000
 
 
 @dataclass
 class Health:
     holders: dict[str, str] = field(default_factory=dict)
     """Who listens on each of the ports asked about."""
-    default_deny: bool = False
     xids: list[str] | None = None
     """The kernel log's Xid lines; None where the log cannot be read."""
     home_error: str | None = None
@@ -31,9 +29,7 @@ class Health:
 
 def survey(listeners: dict[int, tuple[int, int]], gpus: bool) -> Health:
     holders = {str(port): _holder(*listeners[port]) for port in (29400, 29500) if port in listeners}
-    return Health(
-        holders, _default_deny(), xids() if gpus else [], _home_error(), condition.read(links=True) if gpus else {}
-    )
+    return Health(holders, xids() if gpus else [], _home_error(), condition.read(links=True) if gpus else {})
 
 
 def _home_error() -> str | None:
@@ -50,25 +46,17 @@ def _holder(uid: int, inode: int) -> str:
     return f"a process of user {user}"
 
 
-def _default_deny() -> bool:
-    """The rules are root's to read, so this goes by what root last saw, and by settings and services."""
-    seen = read_json(IN_EFFECT)
-    if seen.get("denier") in ("allready", "iptables", "nftables"):
-        return True
-    if "\nENABLED=yes" in read("/etc/ufw/ufw.conf"):
-        return 'DEFAULT_INPUT_POLICY="ACCEPT"' not in read("/etc/default/ufw")
-    services = ["firewalld"] if seen else _FIREWALL_SERVICES
-    return "active" in run("systemctl", "is-active", *services).out.split()
-
-
 def public_services() -> list[str]:
-    """What listens beyond loopback, such as `tcp/8888 jupyter-lab`."""
+    """What listens beyond loopback, such as `tcp/8888 jupyter-lab (kim)`. A person can give a program any name."""
     found, wireguard = set(), run("wg", "show", "all", "listen-port").out.split()[1::2]
-    for words in map(str.split, run("ss", "-Hlntup").out.splitlines()):
+    for words in map(str.split, run("ss", "-Hlntupe").out.splitlines()):
         address, _, port = words[4].rpartition(":")
         words += ['("wireguard"'] if words[0] == "udp" and port in wireguard else []  # the kernel has no process
         if not address.startswith(("127.", "[::1]", "[::ffff:127.")) and (words[0], port) not in _DHCP:
-            found.add(" ".join([f"{words[0]}/{port}", *re.findall(r'\("([^"]+)"', " ".join(words[6:]))[:1]]))
+            program = re.findall(r'\("([^"]+)"', " ".join(words[6:]))[:1]
+            uids = [int(word[4:]) for word in words if re.fullmatch(r"uid:\d+", word)]
+            person = [f"({local.user_name(uid)})" for uid in uids if uid >= _FIRST_PERSON][-1:]
+            found.add(" ".join([f"{words[0]}/{port}", *program, *person]))
     return sorted(found)
 
 

@@ -23,6 +23,8 @@ FILES = (
     "/etc/systemd/logind.conf.d/90-allready.conf",
     "/etc/systemd/system/nvidia-persistenced.service.d/90-allready.conf",
     "/etc/systemd/system/user@.service.d/90-allready.conf",
+    "/etc/systemd/system/user@.service.d/91-allready-ports.conf",
+    "/etc/systemd/system/allready-ports@.service",
     f"/etc/systemd/system/{BOOT_UNIT}",
     *(f"/etc/systemd/system/{unit}.wants/{BOOT_UNIT}" for unit in _WANTED_BY),
     "/opt/allready/node.pyz",

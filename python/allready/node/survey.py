@@ -16,7 +16,7 @@ from typing import Literal
 
 from . import containers, environment, health, hosts, interfaces, local, pcie, rdma, setup
 from .cables import ports
-from .firewall import reconcile
+from .firewall import job_ports, reconcile
 from .gpu import devices, installation
 from .health import Health
 from .interfaces import Interface, Route
@@ -73,6 +73,8 @@ class Survey:
     nic_buses: dict[str, str] = field(default_factory=dict)
     nccl_config: str = ""
     hosts_text: str = ""
+    job_ports_open: bool = False
+    """Others could reach a job of this user's."""
     runs_a_job: bool = False
     """Anyone's torchrun."""
     jobs: list[JobPart] = field(default_factory=list)
@@ -141,6 +143,8 @@ def survey(
         from .jobs import store  # here, since each import costs every survey time
 
         found.jobs = [part for part in store.listing(found.hostname) if part.running]
+    if purpose == "job":
+        found.job_ports_open = not (found.linger and job_ports.covers(os.getuid()))
     if purpose in ("job", "status"):
         commands = (read(f"/proc/{pid}/cmdline") for pid in entries("/proc") if pid.isdigit())
         found.runs_a_job = any(re.search(r"(\0torch\.distributed\.run|/torchrun)\0", line) for line in commands)

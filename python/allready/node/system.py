@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import json
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any, Literal
 
 NOT_FOUND = 127
 TIMED_OUT = 124
+_NO_GROUP = 65534
 # connection: ssh or sudo did not get through. refused: the node said why not. crashed: a fault in allready itself.
 FailureKind = Literal["connection", "no-python", "disk-full", "container-gpus", "refused", "crashed"]
 
@@ -49,8 +51,10 @@ def which(program: str) -> str | None:
     return shutil.which(program, path=os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin")
 
 
-def run(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str] | None = None) -> Done:
-    """Never raises, and never waits for a process that is stuck in the kernel."""
+def run(
+    *command: str, stdin: str = "", seconds: float = 60, env: dict[str, str] | None = None, uid: int | None = None
+) -> Done:
+    """Never raises, and never waits for a process that is stuck in the kernel. Root can run it as the user `uid`."""
     try:
         process = subprocess.Popen(
             [which(command[0]) or command[0], *command[1:]],
@@ -61,6 +65,7 @@ def run(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str]
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
+            **_as_user(uid),
         )
     except OSError as error:
         return Done(NOT_FOUND, "", f"{command[0]}: {error.strerror}")
@@ -71,6 +76,16 @@ def run(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str]
             os.killpg(process.pid, signal.SIGKILL)
         return Done(TIMED_OUT, "", f"{command[0]} gave no answer within {seconds:g} s")
     return Done(process.returncode, out, err)
+
+
+def _as_user(uid: int | None) -> dict[str, Any]:
+    if uid is None:
+        return {}
+    try:
+        group = pwd.getpwuid(uid).pw_gid
+    except KeyError:
+        group = _NO_GROUP
+    return {"user": uid, "group": group, "extra_groups": [], "cwd": "/"}
 
 
 def must(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str] | None = None) -> str:

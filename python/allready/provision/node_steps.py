@@ -20,6 +20,7 @@ from allready.provision.login import LoginSteps
 
 _VERBS_PACKAGES = ("ibverbs-providers", "libibverbs")
 _BOOT_UNIT_LINK = "/etc/systemd/system/multi-user.target.wants/allready-network.service"
+_PORTS_UNIT = "/etc/systemd/system/allready-ports@.service"
 _VPNS = (" wireguard", " wireguard-go", " openvpn", " zerotier-one", " nebula")
 _OPEN_FILES, _BACKLOG = 1 << 20, 4096
 
@@ -33,6 +34,7 @@ class NetworkSteps:
     files: dict[str, str]
     """By path: what the boot unit restores, and NCCL's settings."""
     enable_boot_unit: bool
+    new_units: bool
 
 
 @dataclass
@@ -65,12 +67,26 @@ def wants_supply(node: GpuNode) -> bool:
     return _lacks_firewall_tools(node) or _lacks_verbs(node)
 
 
+def vouches(node: GpuNode) -> bool:
+    """Without systemd, nothing would bring its rules back after a reboot, and its jobs would be turned away."""
+    has_nft = "nft" in node.setup.programs or any(package.name == "nftables" for package in node.available)
+    return node.settings.firewall != "off" and has_nft and node.survey.system.systemd
+
+
 def firewall(node: GpuNode, peers: dict[str, Peer]) -> Policy:
     addresses = [
         address for peer in peers.values() for address in (peer.address, peer.named_address, *peer.rails) if address
     ]
     addresses = list({*addresses, *(end.ip for cable in node.cluster.cables for end in cable.ends)})
-    policy = ports.policy(node.settings.firewall, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports)
+    mode, public = node.settings.firewall, node.settings.public_ports
+    policy = ports.policy(mode, addresses, node.survey.ephemeral_ports, node.setup.ssh_ports, public)
+    for name, peer in peers.items() if policy.peers else ():
+        cabled = [end.ip for cable in node.cluster.cables for end in cable.ends if end.node == name]
+        own = sorted(filter(None, {peer.address, peer.named_address, *peer.rails, *peer.others, *cabled}))
+        (policy.vouching if peer.vouches and node.settings.vouching else policy.unvouched).extend(own)
+        policy.logins.update(dict.fromkeys(own, peer.login) if peer.login not in ("", node.survey.user) else {})
+        policy.login = node.survey.user
+    policy.vouching, policy.unvouched = sorted(set(policy.vouching)), sorted(set(policy.unvouched))
     policy.trusted = sorted({other for peer in peers.values() for other in peer.others if policy.default_deny})
     policy.tunnels = [own.split()[0] for own in node.setup.services if own.endswith(_VPNS)]
     policy.stable_source = bool(policy.peers_of(ipv6=True)) and any(nic.has_temporary for nic in node.survey.interfaces)
@@ -89,7 +105,7 @@ def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) ->
     wanted = [*(_VERBS_PACKAGES if _lacks_verbs(node) else ()), *(["nftables"] if _lacks_firewall_tools(node) else [])]
     offered = [name for name in wanted if any(package.name == name for package in node.available)]
     if _lacks_firewall_tools(node) and "nftables" not in offered:
-        evidence = "It has no nft, so allready cannot close a job's ports to the rest of the network as asked."
+        evidence = "It has no nft, so allready cannot close a job's ports to strangers and to other users."
         fix = "Install the package nftables there and provision again, or set allready_firewall=off."
         findings.append(Finding("port-exposed", "warning", [node.name], evidence, fix))
     findings += _about_deny(node, policy, "nft" in node.setup.programs or "nftables" in offered)
@@ -102,6 +118,7 @@ def network(node: GpuNode, peers: dict[str, Peer], variables: dict[str, str]) ->
         firewall=None if node.setup.firewall == policy and not offered else policy,
         files=files,
         enable_boot_unit=survey.system.systemd and _BOOT_UNIT_LINK not in node.setup.files,
+        new_units=survey.system.systemd and _PORTS_UNIT not in node.setup.files,
     )
     return steps, findings
 
@@ -118,9 +135,12 @@ def _about_deny(node: GpuNode, policy: Policy, has_nft: bool) -> list[Finding]:
     if not policy.default_deny or not (has_nft or setup.denier):
         return []
     if setup.denier:
-        evidence = f"allready_firewall=deny adds nothing there: {setup.denier} denies by default, and its rules hold."
-        return [Finding("setting-unused", "warning", [node.name], evidence, "Set it to auto for this node.")]
-    kept = [*policy.tunnels, *(f"tcp/{port}" for port in policy.ssh_ports)]
+        evidence = (
+            f"{setup.denier} denies by default there, and its rules hold. allready_firewall=deny only closes what is "
+            "forwarded past it, such as the ports that Docker publishes."
+        )
+        return [Finding("setting-unused", "warning", [node.name], evidence, "If you do not want that, set it to auto.")]
+    kept = [*policy.tunnels, *(f"tcp/{port}" for port in (*policy.ssh_ports, *node.settings.public_ports))]
     lost = [own for own in setup.services if own.split()[0] not in kept]
     if not lost or (setup.firewall and setup.firewall.default_deny):
         return []
@@ -130,8 +150,7 @@ def _about_deny(node: GpuNode, policy: Policy, has_nft: bool) -> list[Finding]:
 
 
 def _lacks_firewall_tools(node: GpuNode) -> bool:
-    enough = {"nft"} if node.settings.firewall == "deny" and not node.setup.denier else {"nft", "iptables"}
-    return node.settings.firewall != "off" and not enough & set(node.setup.programs)
+    return node.settings.firewall != "off" and "nft" not in node.setup.programs
 
 
 def _lacks_verbs(node: GpuNode) -> bool:

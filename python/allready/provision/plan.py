@@ -1,7 +1,7 @@
 """Puts the provisioning plan together, from facts alone. The roles carry it out and decide nothing."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from allready.config.scope import Concern
@@ -145,6 +145,10 @@ def _add_network(plan: Plan, cluster: Cluster, nodes: dict[str, GpuNode]) -> dic
         raise Refusal(*clashes, *cluster.down)
     plan.note(None, [finding for finding in unplaced if finding.nodes[0] in cluster.selected])
     plan.nodes = {name: own for name, own in plan.nodes.items() if name in links}
+    for name in plan.nodes:
+        peer_list[name] = replace(
+            peer_list[name], vouches=node_steps.vouches(nodes[name]), login=nodes[name].survey.user
+        )
     variables = nccl.variables(cluster, list(links), links)
     for name, own in plan.nodes.items():
         own.network, findings = node_steps.network(nodes[name], peer_list, variables[name])

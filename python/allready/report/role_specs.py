@@ -49,7 +49,7 @@ _ROLES = {
     ),
     "peer_network": (
         "Let the nodes find and reach each other",
-        "hosts firewall network interface rdma ignore_ports cables proxy",
+        "hosts firewall public_ports vouching network interface rdma ignore_ports cables proxy",
         "firewall: deny",
     ),
     "job_limits": (

@@ -6,7 +6,9 @@ argument_specs:
     examples: "- hosts: cluster\n  roles: [allready.cluster.peer_network]\n  vars: {allready_firewall: deny}\n"
     options:
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
-      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers, and keeps a job's for its owner; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
+      allready_public_ports: {type: raw, description: "TCP ports on which anyone may reach a job, for a server (default: none)"}
+      allready_vouching: {type: bool, default: true, description: "let another node call a job only if it vouches that the caller is the job's owner"}
       allready_network: {type: raw, description: "the subnet for cluster traffic (default: from the survey)"}
       allready_interface: {type: raw, description: "a node's NIC for cluster traffic (default: from the survey)"}
       allready_rdma: {type: raw, default: "auto", description: "`auto` uses InfiniBand, or RoCE from 25 Gbit/s; `any` slower RoCE too; `off` only sockets"}

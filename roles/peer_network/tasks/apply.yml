@@ -16,7 +16,7 @@
   when: __allready_node.network.firewall is not none
 
 # With it go /etc/allready/network.json, which it restores, and on a GPU node allready's block in /etc/nccl.conf.
-- name: Write the boot unit
+- name: Write the boot unit, and the one that guards a user's jobs
   allready.cluster.files:
     surveyed: "{{ __allready_files }}"
     content: "{{ __allready_node.network.files | combine(__allready_unit if __allready_survey.value.system.systemd else {}) }}"
@@ -24,6 +24,13 @@
   vars:
     __allready_unit:
       /etc/systemd/system/allready-network.service: "{{ lookup('template', 'allready-network.service.j2') }}"
+      /etc/systemd/system/allready-ports@.service: "{{ lookup('template', 'allready-ports@.service.j2') }}"
+      /etc/systemd/system/user@.service.d/91-allready-ports.conf: "{{ lookup('template', 'user-manager.conf.j2') }}"
+
+- name: Have systemd read the units
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+  when: __allready_node.network.new_units and __allready_node.reload_systemd and not __allready_node.network.enable_boot_unit
 
 # Not the systemd module, whose enable always reloads. Started, the unit also follows its firewall's reloads.
 - name: Enable the boot unit # noqa: command-instead-of-module

@@ -28,7 +28,9 @@ argument_specs:
       allready_keep_days: {type: raw, description: "delete a job's directory so many days after its last sign of life, fetched or not (default: after 30 days, and only if it is fetched)"}
       allready_cache_gb: {type: raw, default: 100, description: "gigabytes of sent data and packages that a node keeps for each user, beyond which unused ones go"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
-      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
+      allready_firewall: {type: raw, default: "auto", description: "`auto` opens ports to peers, and keeps a job's for its owner; `deny` also refuses strangers all but SSH, where no firewall does so yet; `off` removes allready's rules and adds none"}
+      allready_public_ports: {type: raw, description: "TCP ports on which anyone may reach a job, for a server (default: none)"}
+      allready_vouching: {type: bool, default: true, description: "let another node call a job only if it vouches that the caller is the job's owner"}
       allready_device: {type: raw, default: "auto", description: "`cpu` treats a node as if it had no GPU"}
       allready_ignore_gpus: {type: raw, description: "cards to leave out, such as one for the display, by PCI device id (`1b06`) or bus address (`01:00.0`) (default: none)"}
       allready_driver: {type: raw, default: "auto", description: "`auto` installs a driver where none fits the GPUs; `replace` may also replace a working one that is too old for torch; a branch or version such as `580` moves to it; `off` leaves drivers and toolkits alone"}

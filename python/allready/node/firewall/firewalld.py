@@ -30,6 +30,7 @@ def changes(policy: Policy) -> list[Change]:
         for peer in policy.peers
         for span in spans(policy.open_ports, "-")
     }
+    wanted |= {f'{_OURS} port port="{span}" protocol="tcp" accept' for span in spans(policy.public_ports, "-")}
     headings = must("firewall-cmd", "--get-active-zones").splitlines()
     in_use = {line.split()[0] for line in headings if line[:1].strip()}
     in_use.add(must("firewall-cmd", "--get-default-zone").strip())

@@ -44,6 +44,7 @@ def _rules(policy: Policy, ipv6: bool, guard: bool) -> list[str]:
         f"-A {_CHAIN} -s {peer}/{128 if ipv6 else 32} -p tcp -m multiport --dports {opened} -j ACCEPT"
         for peer in policy.peers_of(ipv6)
     ]
+    rules += [f"-A {_CHAIN} -p tcp -m tcp --dport {span} -j ACCEPT" for span in spans(policy.public_ports, ":")]
     if guard and policy.peers:
         rules += [
             f"-A {_CHAIN} ! -i lo -p tcp -m tcp --dport {span} --tcp-flags SYN,ACK SYN -j DROP"

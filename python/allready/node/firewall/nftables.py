@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 from ..system import NodeError, must, read_json, run, write_json
-from .policy import MARK, Change, Policy, spans
+from .policy import JOBS_TABLE, MARK, Change, Policy, spans
 
 # nft prints rules in its own way. To notice a hand edit, we keep what it printed for what we asked.
 _APPLIED = "/run/allready-nftables.json"
-_MANAGED_ELSEWHERE = ("firewalld", "f2b-table", "crowdsec", "crowdsec6", MARK)
+_MANAGED_ELSEWHERE = ("firewalld", "f2b-table", "crowdsec", "crowdsec6", MARK, JOBS_TABLE)
 # This machine's own guests and containers, and a VPN that has let them in.
 _NOT_STRANGERS = ("virbr*", "docker*", "podman*", "tailscale*")
 
@@ -56,10 +56,10 @@ def denies(objects: list[Object], chains: list[Object]) -> bool:
     return False
 
 
-def changes(policy: Policy, objects: list[Object], chains: list[Object]) -> list[Change]:
+def changes(policy: Policy, objects: list[Object], chains: list[Object], deny_forwarded: bool = False) -> list[Change]:
     wanted = []
     if policy.peers:
-        wanted += _guard(policy)
+        wanted += _guard(policy) + _forwarding_guard(policy) * deny_forwarded
         for chain in chains:
             families = {"ip": [False], "ip6": [True], "inet": [False, True]}[chain["family"]]
             place = f"{_table(chain)} {chain['name']}"
@@ -91,7 +91,7 @@ def _openings(policy: Policy, families: list[bool]) -> list[str]:
         f"tcp dport {_set(spans(policy.open_ports, '-'))} accept"
         for ipv6 in families
         if policy.peers_of(ipv6)
-    ]
+    ] + [f"tcp dport {span} accept" for span in spans(policy.public_ports, "-")]
 
 
 def _guard(policy: Policy) -> list[str]:
@@ -105,14 +105,30 @@ def _guard(policy: Policy) -> list[str]:
             "meta l4proto { icmp, ipv6-icmp } accept",
             "udp dport { 68, 546 } accept",  # DHCP
             *("{} dport {} accept".format(*port.split("/")) for port in policy.tunnels),
-            *(f'iifname "{name}" accept' for name in _NOT_STRANGERS),
-            *(f"{'ip6' if ':' in peer else 'ip'} saddr {peer} accept" for peer in (*policy.peers, *policy.trusted)),
+            *_all_but_strangers(policy),
             "drop",
         ]
     return [
         f"add table inet {MARK}",
         f"add chain inet {MARK} input {{ type filter hook input priority -10; policy accept; }}",
         *(f"add rule inet {MARK} input {rule}" for rule in rules),
+    ]
+
+
+def _forwarding_guard(policy: Policy) -> list[str]:
+    """A port that Docker publishes is forwarded to its container, past every input chain, and so past ufw too."""
+    public = [f"meta l4proto tcp ct original proto-dst {span} accept" for span in spans(policy.public_ports, "-")]
+    rules = ["ct state established,related accept", *_all_but_strangers(policy), 'iifname "br-*" accept', *public]
+    return [
+        f"add chain inet {MARK} forward {{ type filter hook forward priority -10; policy accept; }}",
+        *(f"add rule inet {MARK} forward {rule}" for rule in (*rules, "ct status dnat drop")),
+    ]
+
+
+def _all_but_strangers(policy: Policy) -> list[str]:
+    return [
+        *(f'iifname "{name}" accept' for name in _NOT_STRANGERS),
+        *(f"{'ip6' if ':' in peer else 'ip'} saddr {peer} accept" for peer in (*policy.peers, *policy.trusted)),
     ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 MARK = "allready"
+JOBS_TABLE = "allready_jobs"
 
 
 @dataclass
@@ -25,6 +26,14 @@ class Policy:
     """So it does these ports of VPNs, such as `udp/51820`, since SSH may come in through them."""
     stable_source: bool = False
     """The node has IPv6 privacy addresses, which it must not use towards peers."""
+    public_ports: list[list[int]] = field(default_factory=list)
+    """Ranges on which anyone may reach a job."""
+    vouching: list[str] = field(default_factory=list)
+    unvouched: list[str] = field(default_factory=list)
+    """All addresses of the peers that tell which user is calling, and of those that do not."""
+    login: str = ""
+    logins: dict[str, str] = field(default_factory=dict)
+    """The administrator's name here; and by address, where it is another."""
 
     def peers_of(self, ipv6: bool) -> list[str]:
         return [peer for peer in self.peers if (":" in peer) == ipv6]

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import partial
 from types import ModuleType
 
-from ..system import entries, exclusively, read, read_json, run, write_json
-from . import firewalld, iptables, nftables, source_address, ufw
+from ..system import entries, exclusively, read, run
+from . import firewalld, iptables, job_ports, nftables, source_address, ufw
 from .policy import Change, Policy
-
-IN_EFFECT = "/run/allready-firewall.json"
 
 
 def bring_about(policy: Policy, dry: bool = False) -> list[Change]:
@@ -30,14 +27,20 @@ def changes(policy: Policy) -> list[Change]:
     if not front_ends or objects is None:
         found += iptables.changes(policy, guard=objects is None)
     # Where another firewall denies by default, ours would overrule its openings.
-    denier = _denier(objects, chains, front_ends) if policy.peers else None
     if objects is not None:
-        deny = policy.default_deny and not denier
-        ports = sorted({*policy.ssh_ports, *ssh_ports()}) if deny else []
-        found += nftables.changes(replace(policy, default_deny=deny, ssh_ports=ports), objects, chains)
-        denier = "allready" if deny else denier
-    found += source_address.changes(policy)
-    return found + _record({"format": 1, "denier": denier} if policy.peers else {})
+        ports = sorted({*policy.ssh_ports, *ssh_ports()}) if policy.default_deny else []
+        deny = policy.default_deny and not _denier(objects, chains, front_ends)
+        found += nftables.changes(
+            replace(policy, default_deny=deny, ssh_ports=ports), objects, chains, policy.default_deny
+        )
+        found += job_ports.changes(policy)
+    return found + source_address.changes(policy)
+
+
+def guard_jobs(policy: Policy) -> None:
+    with exclusively("firewall"):
+        for change in job_ports.changes(policy) if nftables.ruleset() is not None else []:
+            change.apply()
 
 
 def other_denier() -> str | None:
@@ -57,14 +60,6 @@ def _denier(objects: list[nftables.Object] | None, chains: list[nftables.Object]
     if iptables.denies():
         return "ufw" if ufw in ends else "iptables"
     return "nftables" if nftables.denies(objects or [], chains) else None
-
-
-def _record(wanted: dict[str, object]) -> list[Change]:
-    """Only root can read the rules, so this tells `check` what is in effect. It ends with them, at a reboot."""
-    if read_json(IN_EFFECT) == wanted:
-        return []
-    apply = partial(write_json, IN_EFFECT, wanted, 0o644) if wanted else partial(os.unlink, IN_EFFECT)
-    return [Change("default deny", [], [f"by {wanted.get('denier') or 'nobody'}"], apply)]
 
 
 def ssh_ports() -> list[int]:

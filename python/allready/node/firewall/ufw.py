@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ipaddress
+import os
 from collections.abc import Iterator
 
 from ..system import must, read, run, which
@@ -11,6 +12,7 @@ from .policy import MARK, Change, Policy, spans
 
 _STAND_IN = "allready-stand-in"
 _MOST_SINGLE = 16
+_ANYONE = ("0.0.0.0/0", "::/0")
 _FAMILIES = (("iptables", "ufw", "user.rules"), ("ip6tables", "ufw6", "user6.rules"))
 
 
@@ -23,6 +25,11 @@ def active() -> bool:
 def changes(policy: Policy) -> list[Change]:
     ports = ",".join(spans(policy.open_ports, ":"))
     wanted = {(peer, ports) for peer in _sources(policy.peers)}
+    anyone = [
+        _ANYONE[0],
+        *[_ANYONE[1]] * ("\nIPV6=yes" in read("/etc/default/ufw") and os.path.exists("/proc/net/if_inet6")),
+    ]
+    wanted |= {(source, span) for source in anyone for span in spans(policy.public_ports, ":")}
     stored, live, interrupted = _rules()
     # A rule that is stored but not loaded must be deleted before ufw will add it again.
     stale = sorted(stored - (wanted & live))
@@ -72,6 +79,8 @@ def _rules() -> tuple[set[tuple[str, str]], set[tuple[str, str]], bool]:
             interrupted |= _STAND_IN in words
             if words[1:3] == [f"{prefix}-user-input", "-s"] and words[-4::2] == ["--dports", "-j"]:
                 live.add((_bare(words[3]), words[-3]))
+            elif words[1:4] == [f"{prefix}-user-input", "-p", "tcp"] and words[-4] in ("--dport", "--dports"):
+                live.add((_ANYONE[prefix == "ufw6"], words[-3]))
     return stored, live, interrupted
 
 

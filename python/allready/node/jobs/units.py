@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 
+from ..firewall import job_ports
 from ..system import run
 
 _ARCHIVE = __file__.rpartition("/allready_node/")[0]
@@ -30,7 +31,13 @@ def properties(stop_seconds: float) -> list[str]:
     # systemd gives the nearest limit that it can.
     limits = ["LimitMEMLOCK=infinity", "LimitNOFILE=infinity"]
     # By default it stops the whole unit after one out-of-memory kill, which would read as a user's stop.
-    return [*limits, "OOMPolicy=continue", "KillMode=mixed", f"TimeoutStopSec={stop_seconds:.0f}"]
+    return [
+        *limits,
+        f"Slice={job_ports.SLICE}",
+        "OOMPolicy=continue",
+        "KillMode=mixed",
+        f"TimeoutStopSec={stop_seconds:.0f}",
+    ]
 
 
 def start(unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20) -> bool:

@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+from ..firewall import job_ports
 from ..protocol import load
 from ..system import read_json, write_json
 from . import paths, surroundings
@@ -62,6 +63,8 @@ def _look_around(directory: str, plan: ProbePlan, found: dict[str, Any]) -> None
     """While the others are still getting ready to listen."""
     found.update(resources=surroundings.resources(), names=surroundings.resolve(plan.names))
     found.update(proxy_bypass=surroundings.proxy_bypass(), library_path=surroundings.library_path())
+    if plan.as_a_job:
+        found["ports_open"] = not job_ports.is_closed_to_others()
     if plan.container:
         found["installed_torch"] = surroundings.installed_torch()
     if plan.torch_seconds:

@@ -114,6 +114,8 @@ class Observed:
     """The files of cuDNN and NCCL that LD_LIBRARY_PATH or LD_PRELOAD put before a wheel's own."""
     rails: dict[str, str] = field(default_factory=dict)
     """By the address that was called: ok, stalled, or how connecting failed."""
+    ports_open: bool = False
+    """Others could reach a job's ports."""
     heard_all: bool = False
     """Every peer has made its calls, so the probe has stopped listening."""
 
