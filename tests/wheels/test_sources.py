@@ -63,3 +63,11 @@ def test_a_password_is_on_no_command_line_and_the_systems_authorities_are_truste
     tools.resolve(["a"], PLATFORM, index, [])
     assert [("s3cret" in command, index in str(env)) for command, env in ran] == [(False, True)] * 3
     assert ran[-1][1]["UV_SYSTEM_CERTS"] == "1"
+
+
+def test_a_pip_py_in_the_current_directory_is_not_run(tmp_path, monkeypatch):
+    (tmp_path / "pip.py").write_text("open('ran', 'w')")
+    monkeypatch.chdir(tmp_path)
+    sources.settings.__wrapped__()
+    assert tools._run(tools._pip("--version"), 60).stdout.startswith("pip ")
+    assert not (tmp_path / "ran").exists()

@@ -42,8 +42,8 @@ def _booted(
 def _keeper(lab: Lab, verb: str, *arguments: str) -> Iterator[subprocess.Popen[str]]:
     if reason := host.obstacle():
         raise host.LabError(f"The lab cannot run here: {reason}.", "Use a Debian or Ubuntu machine with sudo.")
-    # -B: root must not leave bytecode in the user's checkout.
-    command = host.as_root([sys.executable, "-B", "-m", "allready.lab.keeper", verb, lab.name, *arguments])
+    # -B: root must not leave bytecode in the user's checkout. -P: nor import from wherever they stand.
+    command = host.as_root([sys.executable, "-B", "-P", "-m", "allready.lab.keeper", verb, lab.name, *arguments])
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as keeper:
         assert keeper.stdout is not None
         try:

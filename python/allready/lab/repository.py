@@ -20,7 +20,7 @@ def serve(lab: Lab, packages: list[str]) -> None:
     served = lab.home / "apt"
     if not served.exists():
         served.mkdir()
-        server = [sys.executable, "-m", "http.server", "-b", SWITCH_ADDRESS, "-d", str(served), str(_PORT)]
+        server = [sys.executable, "-P", "-m", "http.server", "-b", SWITCH_ADDRESS, "-d", str(served), str(_PORT)]
         processes.start(lab, "apt", ["nsenter", f"--net={lab.switch}", *server])
     for package in _download(packages):
         if not (served / package.name).exists():

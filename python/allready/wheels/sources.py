@@ -9,6 +9,8 @@ import os
 import subprocess
 import sys
 
+# Without -P, a pip.py that someone had left in the current directory would run in its place.
+PIP = (sys.executable, "-P", "-m", "pip")
 _FOR_UV = {
     "index-url": "UV_INDEX_URL",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
@@ -21,7 +23,7 @@ _NAMES = (*_FOR_UV, "find-links", "constraint", "trusted-host", "no-index")
 
 @functools.cache
 def settings() -> dict[str, list[str]]:
-    printed = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
+    printed = subprocess.run([*PIP, "config", "list"], capture_output=True, text=True).stdout
     listed = dict(line.split("=", 1) for line in printed.splitlines() if "=" in line)
     return {
         name: [os.path.expanduser(word) for word in ast.literal_eval(listed[f"{section}.{name}"]).split()]

@@ -103,7 +103,7 @@ def _torch_constraint() -> SpecifierSet:
 
 
 def _pip(*arguments: str) -> list[str]:
-    return [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
+    return [*sources.PIP, "--disable-pip-version-check", "--no-input", *arguments]
 
 
 def _pip_target(platform: Platform) -> list[str]:
