@@ -1,12 +1,14 @@
 """Ansible's settings for a CLI run: ours where they must be, the user's own ansible.cfg for the rest."""
 
 import configparser
+import functools
 import locale
 import os
 import sys
 from pathlib import Path
 
-from allready.node import login
+from allready.model.errors import InputError
+from allready.node import login, trust
 from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.
@@ -26,7 +28,7 @@ _COLLECTIONS = "~/.ansible/collections:/usr/share/ansible/collections"
 _YAML_ENDINGS = ".yml,.yaml,.json,.YML,.YAML,.JSON"
 
 
-def environment(given: list[str]) -> dict[str, str]:
+def environment(given: list[str], empty_config: Path) -> dict[str, str]:
     own = _own_config()
     variables = {
         variable: value
@@ -45,6 +47,8 @@ def environment(given: list[str]) -> dict[str, str]:
         "ANSIBLE_INVENTORY_PLUGIN_EXTS": os.environ.get("ANSIBLE_INVENTORY_PLUGIN_EXTS", _YAML_ENDINGS),
         **({} if _locale_is_utf8() else {"LC_ALL": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"}),
         **variables,
+        # Left to itself, Ansible reads the current directory's, whoever owns it.
+        "ANSIBLE_CONFIG": os.path.abspath(_own_config_file() or empty_config),
         "ANSIBLE_HOST_KEY_CHECKING": checking,
         "ANSIBLE_COLLECTIONS_PATH": f"{paths.PACKAGE.parent}{os.pathsep}{theirs}",
         "ANSIBLE_STDOUT_CALLBACK": "default",
@@ -60,8 +64,9 @@ def default_inventories() -> list[str]:
         return [os.path.expanduser(source.strip()) for source in named.split(",") if source.strip()]
     if named := _own_config().get("defaults", "inventory", fallback=""):
         beside = Path(_own_config_file() or "").parent
-        return [str(beside / os.path.expanduser(source.strip())) for source in named.split(",") if source.strip()]
-    if Path("inventory").exists():
+        sources = [str(beside / os.path.expanduser(source.strip())) for source in named.split(",") if source.strip()]
+        return [source for source in sources if os.path.isabs(source) or _is_ours(source)]
+    if Path("inventory").exists() and _is_ours("inventory"):
         return ["inventory"]
     # Only for the allready of a login node. An administrator's own must not fall back on the members' list.
     return [login.INVENTORY] if sys.prefix.startswith(f"{login.ROOT}/") else []
@@ -91,7 +96,29 @@ def _own_config_file() -> str | None:
         f"{Path.home()}/.ansible.cfg",
         "/etc/ansible/ansible.cfg",
     )
-    return next((place for place in places if place and os.path.isfile(place)), None)
+    found = (place for place in places if place and os.path.isfile(place))
+    return next((place for place in found if place != "ansible.cfg" or place == places[0] or _is_ours(place)), None)
+
+
+@functools.cache
+def _is_ours(found: str) -> bool:
+    """For what merely lies in the current directory. An inventory or a configuration can run any program."""
+    here_is_open = trust.is_open(os.getcwd(), trust.ourselves(), holds_only_ours=True)
+    if culprit := os.getcwd() if here_is_open else trust.open_within(found):
+        way = f"ANSIBLE_CONFIG={found}" if found == "ansible.cfg" else f"-i {found}"
+        print(
+            f"Not using ./{found}, since another user could have written {culprit}. To use it: {way}", file=sys.stderr
+        )
+    return not culprit
+
+
+def refuse_planted_variables(source: str) -> None:
+    """Ansible reads these beside any inventory, and a variable can run a program too."""
+    trusted = {*trust.ourselves(), os.stat(source).st_uid}
+    for beside in (Path(source).with_name(name) for name in ("group_vars", "host_vars") if os.path.isfile(source)):
+        if beside.exists() and beside.lstat().st_uid not in trusted:
+            evidence = f"{beside} would be read with {source}, and belongs to another user."
+            raise InputError(evidence, "Move the inventory to a directory of your own.")
 
 
 def _own_config() -> configparser.ConfigParser:

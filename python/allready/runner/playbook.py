@@ -55,6 +55,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
         Path(private, "unset.json").write_text(
             json.dumps({prefix + spec.name: None for spec in fields(Request) for prefix in ("", PREFIX)})
         )
+        Path(private, "empty.cfg").touch()
         arguments = ["-e", f"@{private}/unset.json", *arguments]
         events = Events(progress, log, dry, on_pid)
         with (
@@ -68,7 +69,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
                 playbook=str(paths.COLLECTION.resolve() / "playbooks" / f"{playbook}.yml"),
                 cmdline=shlex.join([*arguments, "-e", f"@{private}/variables.json"]),
                 envvars={
-                    **config.environment(where.sources()),
+                    **config.environment(where.sources(), Path(private, "empty.cfg")),
                     channel.VARIABLE: f"{private}/channel",
                 },
                 passwords=where.answers(),

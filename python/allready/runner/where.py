@@ -27,6 +27,8 @@ class Where:
                 raise InputError(
                     f"There is no inventory {source}.", "Give an inventory's path with -i, or write one: allready init"
                 )
+            if os.path.exists(source):
+                config.refuse_planted_variables(source)
         for assignment in self.extra_vars:
             if "=" not in assignment and not assignment.startswith(("@", "{")):
                 raise InputError(f"-e {assignment} sets nothing.", "Write it as -e NAME=VALUE.")
