@@ -55,6 +55,24 @@ def test_deny_holds_beside_a_ban_and_a_disabled_ufw_and_lets_peers_in(stock):
     assert stock.allready("check", "--network", *WITHOUT_TORCH).findings == []
 
 
+def test_root_and_the_administrator_run_nothing_that_a_member_can_write(stock):
+    stock.without_torch().put(
+        "n1", "/opt/conda/bin/python3.13", '#!/bin/sh\nid -un >> /tmp/ran\nexec /usr/bin/python3 "$@"\n'
+    )
+    links = "for name in python3 python3.13 nvidia-smi; do ln -s /opt/conda/bin/python3.13 /usr/local/bin/$name; done"
+    stock.on("n1", f"useradd eve; chmod +x /opt/conda/bin/*; chown -R eve /opt/conda; {links}")
+    stock.on("n2", "chmod 777 /opt")
+    result = stock.allready("provision", *WITHOUT_TORCH)
+    assert (result.errors, "Another user can write to /opt" in result.err) == ([("task-failed", ["n2"])], True), (
+        result.text
+    )
+    assert stock.everywhere("ls /tmp/ran /opt/allready/node.pyz || true") == [
+        "/opt/allready/node.pyz\n",
+        "",
+        "/opt/allready/node.pyz\n",
+    ]
+
+
 def test_the_same_addresses_behind_two_jump_hosts_are_two_clusters(stock, tmp_path):
     for node in ("n1", "n2"):
         config = stock.lab.ssh_config.read_text().replace("%h", node)
@@ -79,6 +97,8 @@ exec /usr/bin/python3 "$@"
 """,
     )
     stock.on("n1", "chmod +x /usr/local/bin/python3")
+    named = "    n1:\n      ansible_python_interpreter: /usr/local/bin/python3\n"
+    stock.inventory.write_text(stock.inventory.read_text().replace("    n1: null\n", named))
     stock.on("n2", "echo 'account optional pam_exec.so /bin/sleep 14' >> /etc/pam.d/sshd")
     assert [node["up"] for node in stock.allready("status", *WITHOUT_TORCH).succeeded().json["nodes"]] == [True] * 3
     once = "[ -e /run/slept ] || { touch /run/slept; sleep 14; }"

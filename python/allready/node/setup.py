@@ -8,7 +8,7 @@ import re
 import sys
 from dataclasses import dataclass, field
 
-from . import accounts, boot, dns, files, health, limits, local, login, owned
+from . import accounts, boot, dns, files, health, limits, local, login, owned, trust
 from .accounts import Accounts
 from .cables import ports
 from .cables.ports import Setting
@@ -16,7 +16,7 @@ from .files import File
 from .firewall import reconcile
 from .firewall.policy import Policy
 from .login import Login
-from .system import run, which
+from .system import entries, run, which
 
 
 @dataclass
@@ -44,6 +44,8 @@ class Setup:
     cables: list[Setting] = field(default_factory=list)
     cables_in_force: bool = True
     login: Login = field(default_factory=Login)
+    open_to_others: str | None = None
+    """A directory through which another user could replace what root runs at each boot."""
     root_python: str = "/usr/bin/python3"
     """Not Ansible's choice, which on the controller itself may be in a user's venv."""
 
@@ -67,6 +69,7 @@ def survey(hostname: str, members: dict[str, int | None], deny: bool) -> Setup:
         ceilings=limits.ceilings(),
         containers_running=limits.containers_running(),
         accounts=accounts.survey(members) if members else Accounts(),
+        open_to_others=trust.open_on_the_way(os.path.dirname(files.PROGRAM)),
         root_python="/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable,
     )
 
@@ -77,9 +80,20 @@ def _pythons() -> dict[str, str]:
     for path in glob.glob("/usr/local/bin/python3.*") + glob.glob("/usr/bin/python3.*"):
         match = re.fullmatch(r"python(3\.\d+)", os.path.basename(path))
         shared = os.path.realpath(path).startswith(("/usr/", "/opt/"))
-        if match and shared and re.fullmatch(r"Python [\d.]+\s*", run(path, "-V", seconds=10).out):
+        if match and shared and _is_safe(path) and re.fullmatch(r"Python [\d.]+\s*", run(path, "-V", seconds=10).out):
             found[match[1]] = path
     return found or {"{}.{}".format(*sys.version_info): sys.executable}
+
+
+def _is_safe(python: str) -> bool:
+    """Root runs it, and builds everyone's environment on it. The system's own is as safe as the system."""
+    prefix, _, name = os.path.realpath(python).rpartition("/bin/")
+    if trust.open_on_the_way(python):
+        return False
+    libraries = (f"{prefix}/lib/{own}" for own in entries(f"{prefix}/lib"))
+    return prefix == "/usr" or not (
+        any(map(trust.open_on_the_way, libraries)) or trust.open_within(f"{prefix}/lib/{name}")
+    )
 
 
 def _headers(pythons: dict[str, str]) -> list[str]:

@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from . import trust
+
 NOT_FOUND = 127
 TIMED_OUT = 124
 _NO_GROUP = 65534
@@ -47,21 +49,31 @@ class Done:
 
 
 def which(program: str) -> str | None:
+    """For root, only one that no other user could have written, as they could through a link to their conda."""
     # An ordinary user's PATH lacks the sbin directories on Debian.
-    return shutil.which(program, path=os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin")
+    directories = [*os.environ.get("PATH", os.defpath).split(":"), "/usr/sbin", "/sbin"]
+    found = filter(None, (shutil.which(program, path=directory) for directory in directories if directory))
+    return next((path for path in found if os.geteuid() or not trust.open_on_the_way(path)), None)
 
 
 def run(
     *command: str, stdin: str = "", seconds: float = 60, env: dict[str, str] | None = None, uid: int | None = None
 ) -> Done:
     """Never raises, and never waits for a process that is stuck in the kernel. Root can run it as the user `uid`."""
+    if not (program := command[0] if "/" in command[0] else which(command[0])):
+        return Done(NOT_FOUND, "", f"{command[0]}: No such file or directory")
     try:
         process = subprocess.Popen(
-            [which(command[0]) or command[0], *command[1:]],
+            [program, *command[1:]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, "LC_ALL": "C.UTF-8", "LANGUAGE": "C", **(env or {})},
+            env={
+                **(os.environ if uid is None else {"PATH": os.defpath}),
+                "LC_ALL": "C.UTF-8",
+                "LANGUAGE": "C",
+                **(env or {}),
+            },
             encoding="utf-8",
             errors="replace",
             start_new_session=True,

@@ -44,6 +44,8 @@ sys.path.insert(0, '/proc/self/fd/%d' % code.fileno())
 from allready_node.entry import answer
 answer(call['function'], call['arguments'])
 """
+# The system's comes first: /usr/local/bin may link to a Python that a member can write.
+_SYSTEM_PYTHON = '"$(PATH=/usr/bin:$PATH; command -v python3 || echo python3)"'
 # On one line, which any login shell passes on.
 _COMMAND = "import sys; exec(__import__('json').loads(sys.stdin.buffer.readline()))"
 # Made here, in Ansible's main process, and not again in each worker that it forks.
@@ -91,10 +93,9 @@ class NodeStep(Step):
 
     def _direct(self, request: dict[str, Any], data: bytes = b"") -> Any:
         named = str(self._templar.template(self.variables.get("ansible_python_interpreter", "")))
-        found = self.variables.get("ansible_facts", {}).get("discovered_interpreter_python", "python3")
-        command = shlex.join(
-            [named if named.startswith("/") and " " not in named else found, "-I", "-S", "-c", _COMMAND]
-        )
+        found = self.variables.get("ansible_facts", {}).get("discovered_interpreter_python")
+        chosen = named if named.startswith("/") and " " not in named else found
+        command = f"{shlex.quote(chosen) if chosen else _SYSTEM_PYTHON} {shlex.join(['-I', '-S', '-c', _COMMAND])}"
         if self._connection.become:  # as a module would have it, such as a play's proxy for an image's pull
             command = f"{self._compute_environment_string()} {command}".strip()
         payload = f"{json.dumps(_BOOTSTRAP)}\n{json.dumps({**request, 'archive': _ARCHIVE, 'digest': _DIGEST})}"

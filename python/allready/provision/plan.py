@@ -62,6 +62,11 @@ def begin(cluster: Cluster, nodes: dict[str, GpuNode], concerns: Collection[Conc
     plan, peer_list = Plan(), cluster.state.peers
     plan.note(None, cluster.down + newcomers.findings(cluster))
     for node in (nodes[name] for name in cluster.reached):
+        if place := node.setup.open_to_others:
+            evidence = f"Another user can write to {place}, and so could replace what root runs from /opt/allready."
+            fix = f"Run there: sudo chown root: {place} && sudo chmod go-w {place}. It was left as it is."
+            plan.note(None, [Finding("task-failed", "error", [node.name], evidence, fix)])
+            continue
         plan.nodes[node.name] = NodePlan(
             node.repositories, not (node.survey.gpus.devices and node.setup.containers_running)
         )
