@@ -154,6 +154,11 @@ def _declare(target: Target, member: "Member", declared: dict[str, Any]) -> Outc
 
     edit()
     outcome = target.play("users", {"allready_users": users}).outcome
+    if member.name in outcome.data.pop("unreadable_keys", []) and not member.removed:
+        about = f"{member.name}'s keys"
+        outcome.findings = [
+            replace(f, severity="error") if f.evidence.startswith(about) else f for f in outcome.findings
+        ]
     if "users" in outcome.data:
         users[member.name]["uid"] = next(user["uid"] for user in outcome.data["users"] if user["name"] == member.name)
         edit().save()

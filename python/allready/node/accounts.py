@@ -9,7 +9,7 @@ import pwd
 import tempfile
 from dataclasses import dataclass, field
 
-from . import homes
+from . import docker_access, homes
 from .system import NodeError, must, read, read_json, run, write, write_json
 
 RECORD = "/etc/allready/accounts.json"
@@ -21,7 +21,8 @@ FIRST_UID = 20000
 class Account:
     name: str
     uid: int
-    keys: list[str] = field(default_factory=list)
+    keys: list[str] | None = field(default_factory=list)
+    """None where they cannot be read, and so are left alone."""
     sudo: bool = False
     docker: bool = False
     locked: bool = False
@@ -47,7 +48,8 @@ def survey(asked: dict[str, int | None]) -> Accounts:
             users[name] = pwd.getpwnam(name).pw_uid
         with contextlib.suppress(KeyError):
             users[pwd.getpwuid(uid or 0).pw_name] = uid or 0
-    ours = [_inspect(name) for name, uid in record.items() if users.get(name) == uid]
+    keys = homes.keys([name for name, uid in record.items() if users.get(name) == uid])
+    ours = [_inspect(name, own) for name, own in keys.items()]
     users = {name: uid for name, uid in users.items() if record.get(name) != uid}
     known = grp.getgrall()
     for name, uid in asked.items():
@@ -77,25 +79,25 @@ def _is_given_out(number: int) -> bool:
 
 
 def current(wanted: Account) -> Account | None:
-    recorded = read_json(RECORD).get("accounts", {}).get(wanted.name) == wanted.uid
-    return _inspect(wanted.name) if recorded and wanted.name in {user.pw_name for user in pwd.getpwall()} else None
-
-
-def apply(wanted: Account) -> None:
     name = wanted.name
-    if current(wanted) is None:
+    if read_json(RECORD).get("accounts", {}).get(name) != wanted.uid or name not in {u.pw_name for u in pwd.getpwall()}:
+        return None
+    return _inspect(name, None if wanted.keys is None else homes.keys([name])[name])
+
+
+def apply(wanted: Account) -> str | None:
+    """Tells why the keys could not be written. They come last, so that a full home keeps nobody their rights."""
+    name, present = wanted.name, current(wanted)
+    if present is None:
         _create(wanted)
-    present = _inspect(name)
+        present = _inspect(name, homes.keys([name])[name])
     if wanted.locked != present.locked:
         # Expiry is what stops a login by key; locking the password does not.
         must("usermod", "--expiredate", "1" if wanted.locked else "", name)
-    if wanted.keys != present.keys:
-        homes.set_keys(name, wanted.keys)
     if wanted.sudo != present.sudo:
         _set_sudo(name, wanted.sudo)
     if wanted.docker != present.docker:
-        must("groupadd", "--force", "--system", "docker")
-        must("gpasswd", "--add" if wanted.docker else "--delete", name, "docker")
+        docker_access.set_access(name, wanted.uid, wanted.docker)
     if wanted.linger and not present.linger:
         os.makedirs("/var/lib/systemd/linger", exist_ok=True)
         write(f"/var/lib/systemd/linger/{name}", b"", 0o644)
@@ -104,6 +106,7 @@ def apply(wanted: Account) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(f"/var/lib/systemd/linger/{name}")
         run("loginctl", "terminate-user", name)  # an open connection would outlast the lock
+    return homes.set_keys(name, wanted.keys) if wanted.keys is not None and wanted.keys != present.keys else None
 
 
 def _create(wanted: Account) -> None:
@@ -125,12 +128,12 @@ def _create(wanted: Account) -> None:
         raise
 
 
-def _inspect(name: str) -> Account:
+def _inspect(name: str, keys: list[str] | None) -> Account:
     shadow = next((line.split(":") for line in read("/etc/shadow").splitlines() if line.startswith(f"{name}:")), [])
     return Account(
         name=name,
         uid=pwd.getpwnam(name).pw_uid,
-        keys=homes.keys(name),
+        keys=keys,
         sudo=os.path.exists(f"/etc/sudoers.d/allready-{name}"),
         docker=any(group.gr_name == "docker" and name in group.gr_mem for group in grp.getgrall()),
         locked=shadow[7:8] == ["1"],

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import functools
+import itertools
 import os
-import pwd
 import re
 import shutil
-import subprocess
+import stat
 import tempfile
 import time
 
 from . import blocks
-from .system import NodeError, entries, must, run, which
+from .impersonation import as_each
+from .system import NodeError, entries, must, run, which, write
 
-# Run as the member: root must not follow links that a member can plant in their own home.
-_READ_KEYS = "[ ! -e .ssh/authorized_keys ] || cat .ssh/authorized_keys"
-_WRITE_KEYS = (
-    'umask 077; mkdir -p .ssh && t=$(mktemp .ssh/.allready.XXXXXX) && cat >"$t" && mv "$t" .ssh/authorized_keys'
-)
+_KEYS = ".ssh/authorized_keys"
+_MOST_BYTES, _HOME_SECONDS = 1 << 20, 10
 _SERVER_SECONDS = 20
 
 
@@ -41,15 +41,15 @@ def ensure(name: str, uid: int) -> str:
     return home
 
 
-def keys(name: str) -> list[str]:
-    try:
-        return blocks.split(_as_member(name, _READ_KEYS))[1]
-    except NodeError:
-        return []
+def keys(names: list[str]) -> dict[str, list[str] | None]:
+    """Those of ours; None where they cannot be read."""
+    answers = as_each(dict.fromkeys(names, _read_keys), _HOME_SECONDS)
+    return {name: None if own.error else blocks.split(own.value)[1] for name, own in answers.items()}
 
 
-def set_keys(name: str, wanted: list[str]) -> None:
-    _as_member(name, _WRITE_KEYS, blocks.join(blocks.split(_as_member(name, _READ_KEYS))[0], wanted))
+def set_keys(name: str, wanted: list[str]) -> str | None:
+    """Tells why not, if it cannot be done."""
+    return as_each({name: functools.partial(_write_keys, wanted)}, _HOME_SECONDS)[name].error
 
 
 def _make(home: str, uid: int) -> None:
@@ -68,23 +68,24 @@ def _make(home: str, uid: int) -> None:
         run("restorecon", "-R", home)
 
 
-def _as_member(name: str, script: str, stdin: str = "") -> str:
-    user, said = pwd.getpwnam(name), ""
-    for _ in range(3):  # a file that another node has just replaced is stale here
+def _read_keys() -> str:
+    os.chdir(os.environ["HOME"])
+    for attempt in itertools.count(1):
         try:
-            return subprocess.run(
-                ["sh", "-c", f'cd "$HOME" && {{ {script}; }}'],
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="surrogateescape",
-                check=True,
-                timeout=30,
-                user=user.pw_uid,
-                group=user.pw_gid,
-                extra_groups=[],
-                env={"HOME": user.pw_dir, "PATH": os.defpath},
-            ).stdout
-        except subprocess.SubprocessError as error:
-            said = getattr(error, "stderr", "") or str(error)
-    raise NodeError(f"{name}'s authorized_keys cannot be written: {said}")
+            with open(os.open(_KEYS, os.O_RDONLY | os.O_NONBLOCK), encoding="utf-8", errors="surrogateescape") as file:
+                facts = os.fstat(file.fileno())
+                if not stat.S_ISREG(facts.st_mode) or facts.st_size > _MOST_BYTES:
+                    raise ValueError(f"{_KEYS} is no ordinary file, or is over a megabyte")
+                return file.read(_MOST_BYTES)
+        except FileNotFoundError:
+            break
+        except OSError as error:
+            if error.errno != errno.ESTALE or attempt == 3:  # a file that another node has just replaced is stale here
+                raise
+    return ""
+
+
+def _write_keys(wanted: list[str]) -> None:
+    text = blocks.join(blocks.split(_read_keys())[0], wanted)
+    os.makedirs(os.path.dirname(_KEYS), 0o700, exist_ok=True)
+    write(_KEYS, text.encode(errors="surrogateescape"), 0o600)

@@ -30,7 +30,7 @@ def remove() -> None:
             run("systemctl", "--user", manager, "stop", _JOB_UNITS, seconds=600)
     for account in accounts.survey({}).ours:
         # The keys stay: the home may be the one that the member has on all other nodes.
-        accounts.apply(accounts.Account(account.name, account.uid, account.keys, locked=True))
+        accounts.apply(accounts.Account(account.name, account.uid, None, locked=True))
     run("systemctl", "disable", "--now", "--no-reload", owned.BOOT_UNIT)
     reconcile.bring_about(Policy())
     if (restored := hosts.restore(hosts.load())) != hosts.load():

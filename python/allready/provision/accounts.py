@@ -48,13 +48,34 @@ def _free_uid(member: Member, taken: set[int], nodes: dict[str, Accounts]) -> in
 def _changes(cluster: Cluster, uids: dict[str, int], own: Accounts) -> list[Account]:
     present, wanted = {account.name: account for account in own.ours}, []
     for member in cluster.shared.users:
+        earlier = present[member.name].keys if member.name in present else []
         if not member.removed:
-            earlier = present[member.name].keys if member.name in present else []
-            keys = [*member.keys, *login.authorized(cluster, member.name, earlier)]
+            keys = None if earlier is None else [*member.keys, *login.authorized(cluster, member.name, earlier)]
             wanted.append(Account(member.name, uids[member.name], keys, member.sudo, member.docker, linger=True))
         elif member.name in present:
-            wanted.append(Account(member.name, present[member.name].uid, locked=True))
+            wanted.append(Account(member.name, present[member.name].uid, None if earlier is None else [], locked=True))
     return [account for account in wanted if account != present.get(account.name)]
+
+
+def unreadable_keys(cluster: Cluster) -> list[tuple[str, str]]:
+    """Each is a node and a member who may log in."""
+    active = {member.name for member in cluster.shared.users if not member.removed}
+    accounts = {node: setup.accounts.ours for node in cluster.reached if (setup := cluster.surveys[node].setup)}
+    return [(node, own.name) for node in accounts for own in accounts[node] if own.keys is None and own.name in active]
+
+
+def keys_not_written(cluster: Cluster, reasons: dict[str, dict[str, str]]) -> list[Finding]:
+    """`reasons` are by node and member. A locked account lets no key in, so there it does no harm."""
+    removed, found = {member.name for member in cluster.shared.users if member.removed}, []
+    fix = "See to their home and its .ssh/authorized_keys, and provision again."
+    for node, name in unreadable_keys(cluster):
+        evidence = f"{name}'s keys cannot be read there, so they were left as they are."
+        found.append(Finding("shared-storage", "warning", [node], evidence, fix))
+    for node, own in reasons.items():
+        for name, reason in own.items():
+            evidence = f"{name}'s keys could not be written: {reason}." + " The account is locked." * (name in removed)
+            found.append(Finding("shared-storage", "warning" if name in removed else "error", [node], evidence, fix))
+    return merged(found)
 
 
 def _problem(member: Member, uid: int, own: Accounts) -> str | None:

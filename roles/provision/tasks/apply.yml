@@ -28,5 +28,6 @@
     scope: "{{ __allready_scope.value }}"
     surveys: __allready_survey
     plan: "{{ __allready_plan.value }}"
+    unwritten_keys: __allready_unwritten_keys
     image_lacks: "{{ __allready_image.value.lacks | default([]) }}"
   run_once: true

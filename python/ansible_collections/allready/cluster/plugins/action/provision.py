@@ -33,13 +33,22 @@ class ActionModule(Step):
         waiting = verdict.waiting_for_reboot(cluster, [node for node in planned if node in cluster.surveys])
         return [node for node in waiting if not verdict.reboot_obstacle(cluster, node, machine_identity())]
 
-    def verdict(self, scope: Scope, surveys: PerNode[Survey], plan: Plan, image_lacks: list[str]) -> Outcome:
+    def verdict(
+        self,
+        scope: Scope,
+        surveys: PerNode[Survey],
+        plan: Plan,
+        image_lacks: list[str],
+        unwritten_keys: PerNode[dict[str, str]],
+    ) -> Outcome:
         cluster = cluster_of(scope, surveys)
         plan.note("containers", images.gaps(cluster, image_lacks if plan.image and plan.image.recipe else []))
+        plan.note("members", accounts.keys_not_written(cluster, unwritten_keys.values))
         plan.summary = plan.summary if scope.needs_plan else []
         outcome = verdict.outcome(cluster, plan, scope.concerns, self._task.check_mode, machine_identity())
         if scope.concerns == ["members"]:
             outcome.data = accounts.as_json(scope.settings, plan.uids)
+            outcome.data["unreadable_keys"] = sorted({name for _, name in accounts.unreadable_keys(cluster)})
         return outcome
 
     def leaving(self, scope: Scope, surveys: PerNode[Survey], outside_limit: PerNode[Survey]) -> list[str]:

@@ -17,10 +17,11 @@ def act(module: AnsibleModule) -> dict[str, Any]:
     with system.exclusively("accounts"):
         wanted = [accounts.Account(**account) for account in module.params["accounts"]]
         differing = [account for account in wanted if account != accounts.current(account)]
-        for account in [] if module.check_mode else differing:
-            accounts.apply(account)
-    after = [f"{a.name}: uid {a.uid}, {'locked' if a.locked else f'{len(a.keys)} keys'}" for a in differing]
-    return {"changed": bool(differing), "diff": protocol.diff("accounts", [], after)}
+        # Rights are taken away first, in case a new account fails.
+        ordered = [] if module.check_mode else sorted(differing, key=lambda account: not account.locked)
+        unwritten = {account.name: reason for account in ordered if (reason := accounts.apply(account))}
+    after = [f"{a.name}: uid {a.uid}, {'locked' if a.locked else f'{len(a.keys or [])} keys'}" for a in differing]
+    return {"changed": bool(differing), "diff": protocol.diff("accounts", [], after), "value": unwritten}
 
 
 if __name__ == "__main__":
