@@ -276,6 +276,7 @@ class Supervisor:
         workdir = os.path.join(directory, job.workdir)
         if job.container:
             command = containers.command(job.container, directory, command, workdir)
+        command = units.with_todays_groups(command)
         with open(f"{directory}/torchrun.log", "ab") as log:
             return subprocess.Popen(command, cwd=workdir, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import grp
 import os
 import pwd
+import shlex
 import shutil
 import subprocess
 import sys
 import zipfile
 
 from ..firewall import job_ports
-from ..system import run
+from ..system import run, which
 
 _ARCHIVE = __file__.rpartition("/allready_node/")[0]
+# Each one quotes the command again.
+_MOST_NEW_GROUPS = 6
 
 
 def unpack(directory: str, *programs: str) -> None:
@@ -38,6 +43,19 @@ def properties(stop_seconds: float) -> list[str]:
         "KillMode=mixed",
         f"TimeoutStopSec={stop_seconds:.0f}",
     ]
+
+
+def with_todays_groups(command: list[str]) -> list[str]:
+    """The user's systemd has the groups that it started with, perhaps weeks ago. sg adds one, as the first."""
+    with contextlib.suppress(KeyError):
+        user = pwd.getpwuid(os.getuid())
+        lacking = set(os.getgrouplist(user.pw_name, user.pw_gid)) - {os.getgid(), *os.getgroups()}
+        # Of anyone whom a group does not list, sg would ask a password.
+        names = [group.gr_name for group in map(grp.getgrgid, sorted(lacking)) if user.pw_name in group.gr_mem]
+        if names and os.getuid() and (sg := which("sg")):
+            for name in (grp.getgrgid(user.pw_gid).gr_name, *names[:_MOST_NEW_GROUPS]):
+                command = [sg, name, "-c", f"exec {shlex.join(command)}"]
+    return command
 
 
 def start(unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20) -> bool:
