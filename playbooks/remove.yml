@@ -27,6 +27,11 @@
       run_once: true
       register: __allready_leaving
 
+    - name: Refuse to end jobs unasked
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: consent}
+      vars:
+        __allready_affected: "{{ __allready_leaving.value }}"
+
     - name: Remove allready's files, rules and names
       allready.cluster.remove:
       become: true

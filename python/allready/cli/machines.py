@@ -10,7 +10,7 @@ import typer
 
 from allready.cli import cluster
 from allready.cli.session import Finished, Json
-from allready.cli.target import Target, on_cluster, option
+from allready.cli.target import Target, Yes, on_cluster, option
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
@@ -108,7 +108,7 @@ def add(
 
 @app.command(epilog="Example: allready node remove gpu5")
 @on_cluster
-def remove(target: Target, name: str) -> Outcome:
+def remove(target: Target, name: str, yes: Yes = False) -> Outcome:
     """Take a machine out of the cluster, and clean it."""
     from allready.onboarding import inventory_files, inventory_text
 
@@ -122,7 +122,7 @@ def remove(target: Target, name: str) -> Outcome:
         raise InputError(
             f"{name} is the only node.", f"To clean it: ansible-playbook allready.cluster.remove -e node_names={name}"
         )
-    cleaned = target.play("remove", {"node_names": [name]}).outcome
+    cleaned = target.play("remove", {"node_names": [name], "assume_yes": yes}).outcome
     if any(finding.obstacle != "dead" for finding in cleaned.findings):
         return cleaned
     edit.save()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from allready.cli.target import Target, on_cluster, option
+from allready.cli.target import Target, Yes, on_cluster, option
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Outcome
 
@@ -78,6 +78,7 @@ def remove(
     target: Target,
     name: str,
     key: Annotated[str | None, option("FILE|COMMENT", "Take only this key away, and keep the account.")] = None,
+    yes: Yes = False,
 ) -> Outcome:
     """Lock a member's account, and keep their files."""
     from allready.config.members import Member
@@ -91,7 +92,9 @@ def remove(
         outcome = _declare(target, _without_key(name, declared[name], key), declared)
         outcome.summary += [f"That key no longer lets {name} in. Open sessions go on."] if outcome.ok else []
         return outcome
-    outcome = _declare(target, Member(name, uid=declared[name].get("uid"), removed=True), declared)
+    outcome = _declare(
+        target, Member(name, uid=declared[name].get("uid"), removed=True), declared, leaving_user=name, assume_yes=yes
+    )
     outcome.summary += [f"{name} can no longer log in. Their files are kept."] if outcome.ok else []
     return outcome
 
@@ -135,7 +138,7 @@ def _declared(target: Target) -> dict[str, Any]:
     return {user["name"]: Member(**user).declaration() for user in listed.data["users"]}
 
 
-def _declare(target: Target, member: "Member", declared: dict[str, Any]) -> Outcome:
+def _declare(target: Target, member: "Member", declared: dict[str, Any], **more: object) -> Outcome:
     """The inventory is written last, so that a refused member is not left in it."""
     from allready.onboarding import inventory_files, inventory_text
 
@@ -153,7 +156,7 @@ def _declare(target: Target, member: "Member", declared: dict[str, Any]) -> Outc
         )
 
     edit()
-    outcome = target.play("users", {"allready_users": users}).outcome
+    outcome = target.play("users", {"allready_users": users, **more}).outcome
     if member.name in outcome.data.pop("unreadable_keys", []) and not member.removed:
         about = f"{member.name}'s keys"
         outcome.findings = [

@@ -12,6 +12,7 @@ import typer
 from allready.cli.session import INTERRUPTED, Finished, Json, interrupted
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
+from allready.report.text import printable
 from allready.runner.where import Where
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def option(metavar: str, meaning: str, *names: str) -> Any:
 
 
 Metrics = Annotated[str | None, option("FILE", "Also write the result in Prometheus' text format.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Go on though jobs run, or results are not fetched.")]
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Target:
         run = self._run(playbook, given, dry)
         while not run.interrupted and self._learn_password(run.outcome):
             run = self._run(playbook, given, dry)
+        if not run.interrupted and _agrees(run.outcome):
+            return self.play(playbook, {**given, "assume_yes": True}, dry)
         if not run.interrupted:
             run.outcome.findings = [replace(f, fix=self.where.completing(f.fix)) for f in run.outcome.findings]
             return run
@@ -74,6 +78,14 @@ class Target:
         else:
             return False
         return True
+
+
+def _agrees(outcome: Outcome) -> bool:
+    """In a terminal, asks whether what stands in the way may be lost."""
+    stakes = [finding.evidence for finding in outcome.findings if finding.obstacle == "consent"]
+    if not (stakes and len(stakes) == len(outcome.findings) and sys.stdin.isatty()):
+        return False
+    return typer.confirm("\n".join([*map(printable, "\n".join(stakes).splitlines()), "Go on?"]), err=True)
 
 
 def _from_options(

@@ -89,6 +89,10 @@ class Request:
     all_jobs: bool = variable(False, values.flag, "jobs: also other users' that run or wait")
     drain_node: str | None = variable(None, values.text, "drain, undrain: the node")
     drain_reason: str | None = variable(None, _REASON, "drain: what the members are told")
+    leaving_user: str | None = variable(
+        None, values.text, "users: refuse while this member has jobs or unfetched results"
+    )
+    assume_yes: bool = variable(False, values.flag, "remove, users: go on though jobs run or results are unfetched")
     job: str | None = variable(None, _JOB, "logs, inspect, stop, fetch: the job")
     follow: bool = variable(False, values.flag, "logs: go on until the job ends")
     log_ranks: tuple[int, ...] = variable((), _ranks, "logs: only these ranks")

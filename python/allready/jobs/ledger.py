@@ -10,10 +10,11 @@ from allready.config.request import PROJECT, Request
 from allready.jobs import merge
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.model.wording import amount, columns, moment
+from allready.model.wording import amount, columns, counted, moment
 from allready.node.jobs.board import Board, Notice
 from allready.node.jobs.outputs import Outputs
 from allready.node.jobs.records import Foreign, JobPart, News
+from allready.node.jobs.stakes import Stakes
 
 _TERMINATED = 143
 FREEING = "To free that, fetch it, or set allready_keep_days. The next launch then deletes it."
@@ -211,6 +212,21 @@ def parts_missing(job: str, nodes: list[str], without: Sequence[str]) -> list[Fi
     risk = "The newest checkpoint may be missing, or incomplete."
     found = [Finding("peer-lost", "error", unmeant, evidence, f"{risk} Bring the node back, or add: {options}")]
     return found * bool(unmeant) + [Finding("peer-lost", "warning", meant, evidence, risk)] * bool(meant)
+
+
+def at_stake(stakes: dict[str, Stakes]) -> list[Finding]:
+    lines = [f"{job} would be ended." for job in dict.fromkeys(job for own in stakes.values() for job in own.running)]
+    for user in sorted({user for own in stakes.values() for user in own.unfetched}):
+        parts = [own.unfetched.get(user, []) for own in stakes.values()]
+        if jobs := sorted({job for own in parts for job in own or []}):
+            have = "has" if len(jobs) == 1 else "have"
+            lines.append(
+                f"{counted(len(jobs), 'job')} of {user} {have} results that are not fetched: {merge.listed(jobs)}."
+            )
+        lines += [f"Whether {user} has results that are not fetched could not be read."] * (None in parts)
+    nodes = [node for node, own in stakes.items() if own.running or own.unfetched]
+    fix = "Nothing was changed. Wait for the jobs, and have the results fetched. To go on all the same, add --yes."
+    return [Finding("in-use", "error", nodes, "\n".join(lines), fix, "consent")] * bool(lines)
 
 
 def not_fetched(node: str, missed: list[str]) -> Finding:

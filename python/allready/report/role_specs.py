@@ -23,6 +23,8 @@ _NOT_FOR_LAUNCH = (
     "all_jobs",
     "drain_node",
     "drain_reason",
+    "leaving_user",
+    "assume_yes",
 )
 # What each does, the variables that bear on it, and one of them as an example.
 _ROLES = {

@@ -9,10 +9,11 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, merge, verdict
 from allready.model.findings import Outcome
-from allready.node.jobs import board, expiry, intervention, outputs, store
+from allready.node.jobs import board, expiry, intervention, outputs, stakes, store
 from allready.node.jobs.board import Board
 from allready.node.jobs.outputs import Output, Outputs
 from allready.node.jobs.records import Excerpt, JobPart, News
+from allready.node.jobs.stakes import Stakes
 from allready.node.system import NodeError
 from allready.node.watch import inspection
 from allready.node.watch.inspection import Inspection
@@ -49,6 +50,14 @@ class ActionModule(JobStep):
         parts = {node: own for node, own in written.values.items() if own.nodes}
         absent = merge.absent(list(parts.values())) if self.node == next(iter(parts), None) else []
         return self.call(HOURS, outputs.left_behind, job, absent, self.node) if absent else []
+
+    def stakes(self, request: Request) -> Stakes:
+        return self.call(120, stakes.survey, request.leaving_user, self.node)
+
+    def consent(self, stakes: PerNode[Stakes]) -> Outcome | None:
+        """Speaks only to refuse. A node that does not answer is not changed either."""
+        down = [own for own in stakes.absences(stakes.failures) if own.obstacle != "dead"]
+        return Outcome(findings) if (findings := down + ledger.at_stake(stakes.values)) else None
 
     def board(self) -> Board:
         return self.call(60, board.look)
