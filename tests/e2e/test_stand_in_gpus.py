@@ -40,6 +40,13 @@ def test_a_job_goes_past_a_desktop_and_around_a_busy_gpu(site, tmp_path):
     assert "[n2:2] sees 0,1 as rank 2" in placed.err
 
 
+def test_a_job_sees_only_the_gpus_that_it_has_claimed(site, tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    site.put("n1", "/run/lab-gpu-processes", "")
+    placed = site.allready("launch", "--no-check", "--nproc-per-node", "1", tmp_path / "job.py").succeeded()
+    assert ("[n1:0] sees 0 as" in placed.err, "[n2:1] sees 0 as" in placed.err) == (True, True), placed.err
+
+
 def test_they_never_yield_a_gpu_result(site):
     site.put("n1", "/run/lab-gpu-processes", "")
     result = site.allready("bench", "--nproc-per-node", "1", "--no-check")

@@ -136,9 +136,11 @@ def jobs(cluster: Cluster, request: Request, placement: Placement, program: Prog
         env |= nccl.for_outages(cluster, node, env, patience) if program.kind == "script" else {}
         offered = [card.uuid for card in runtime.visible_cards(cluster, node, needed)]
         named = runtime.named_cards(cluster, node, request.job_env or {})
+        # One rank a node measures the pairs, and all of the node's GPUs among themselves.
+        wanted = len(offered) if program.kind == "pairs" else len(placement.ranks[node])
         claim = Claim(
             gpus=offered if named is None else [card.uuid for card in named],
-            count=min(len(offered), len(placement.ranks[node])) if named is None else len(named),
+            count=min(len(offered), wanted) if named is None else len(named),
             ticket=created + cluster.surveys[first].clock,
             program=os.path.basename((request.script or request.job_name or program.kind).split()[0]),
             wait=request.wait_for_gpus,

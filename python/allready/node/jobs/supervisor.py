@@ -132,11 +132,10 @@ class Supervisor:
         return None
 
     def _show_gpus(self, turn: Turn) -> None:
-        """A job that did not wait also sees the GPUs that nobody has, as it would under a plain torchrun."""
+        """Only those that it holds: the next job may be given any other."""
         claim = self._job.claim
-        visible = turn.held + ([] if claim and claim.wait else turn.spare)
-        if claim and not (claim.fixed or claim.share) and visible != claim.gpus:
-            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(claim.cuda_names.get(gpu, gpu) for gpu in visible)
+        if claim and not claim.fixed and turn.held != claim.gpus:
+            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(claim.cuda_names.get(gpu, gpu) for gpu in turn.held)
             write_json(f"{self._directory}/job.json", asdict(self._job))
 
     def _interruption(self, peers: Heartbeat) -> Ending | None:

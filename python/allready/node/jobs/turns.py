@@ -89,7 +89,6 @@ class Turn:
         self._grew, self._free = time.monotonic(), list[str]()
         self._posted = time.monotonic()
         self._said: object = None
-        self.spare: list[str] = []
 
     @property
     def come(self) -> bool:
@@ -151,7 +150,6 @@ class Turn:
             clear = self._claim.share or (len(found.own) >= count and not closed)
             chosen = list(dict.fromkeys([*found.own, *self._notice.wanted]))
             if taking and clear:
-                self.spare = found.own[count:]
                 self._update(state="starting", held=chosen[:count])
             else:
                 self._update(state="waiting", held=[], let_go=[*self._let_go(found.free), *in_use])
