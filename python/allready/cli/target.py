@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from allready.cli import spelling
 from allready.cli.session import INTERRUPTED, Finished, Json, interrupted
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
@@ -43,7 +44,8 @@ class Target:
         if not run.interrupted and _agrees(run.outcome):
             return self.play(playbook, {**given, "assume_yes": True}, dry)
         if not run.interrupted:
-            run.outcome.findings = [replace(f, fix=self.where.completing(f.fix)) for f in run.outcome.findings]
+            spelt = [spelling.with_options(finding, self.where.extra_vars) for finding in run.outcome.findings]
+            run.outcome.findings = [replace(f, fix=self.where.completing(f.fix)) for f in spelt]
             return run
         outcome = interrupted()
         if run.job:

@@ -104,7 +104,7 @@ class Request:
         if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:
             raise BadVariable("The smallest message is larger than the largest.", "Lower min_bytes.")
         if (self.detach or self.max_restarts) and not self.script:
-            raise BadVariable("detach and max_restarts are for scripts, not for the benchmark.", "Leave them out.")
+            raise BadVariable("Detaching and max_restarts are for scripts, not for the benchmark.", "Leave them out.")
         if (self.job_data or self.with_packages or self.resume_job or self.no_python) and not self.script:
             raise BadVariable("Data, packages and resuming are for scripts, not for the benchmark.", "Name a script.")
         if self.shared and (self.job_data or self.resume_job):
