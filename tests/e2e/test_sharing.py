@@ -62,6 +62,14 @@ def test_the_welcome_note_works_as_typed(site):
     assert site.allready("provision").succeeded().json["changed"] == {}
 
 
+def test_new_packages_and_a_new_allready_arrive_in_one_run(site):
+    site.on("n1", "rm -r /opt/allready/controller")
+    site.inventory.write_text(site.inventory.read_text() + "    allready_packages: [six]\n")
+    site.allready("provision").succeeded()
+    site.everywhere("/opt/allready/env/bin/python -c 'import six'")
+    site.typed("kim", "allready --version").succeeded()
+
+
 def test_a_member_gets_no_secret_and_nobody_elses_key(site):
     assert site.try_on("n1", "grep -r hunter2 /etc/allready /etc/ssh").status == 1
     assert site.typed("kim", "ssh -oBatchMode=yes -i /etc/allready/keys/lee lee@n2 true").status == 255

@@ -1,10 +1,11 @@
 ---
-# Sends each node what it registered as `__allready_lacking`.
+# Sends each node what it lacks. `__allready_lacking` names the register that says so. Each delivery needs one of its
+# own, because a node that skips a role keeps its registers from earlier roles.
 - name: List what is to be sent
   allready.cluster.install:
     step: dispatch
     what: "{{ __allready_what }}"
-    lacking: __allready_lacking
+    lacking: "{{ __allready_lacking }}"
     plan: "{{ __allready_plan.value }}"
   run_once: true
   register: __allready_dispatch

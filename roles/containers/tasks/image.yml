@@ -4,12 +4,13 @@
     step: lacking_ingredients
     image: "{{ __allready_wanted }}"
   when: inventory_hostname == __allready_wanted.source
-  register: __allready_lacking
+  register: __allready_lacking_ingredients
 
 - name: Send that
   ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: deliver}
   vars:
     __allready_what: the image's files
+    __allready_lacking: __allready_lacking_ingredients
 
 # Unless the settings give an image or a Dockerfile, from templates/Dockerfile.j2, which the plan has filled in.
 - name: Make the image
@@ -28,19 +29,20 @@
     image: "{{ __allready_wanted }}"
     made: "{{ __allready_image.value | default(none) }}"
   when: inventory_hostname in __allready_wanted.receivers
-  register: __allready_lacking
+  register: __allready_lacking_image
 
 - name: Send the image
   ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: deliver}
   vars:
     __allready_what: the image
+    __allready_lacking: __allready_lacking_image
 
 - name: Load the image
   allready.cluster.install:
     step: receive_image
     image: "{{ __allready_wanted }}"
     made: "{{ __allready_image.value | default(none) }}"
-    lacking: "{{ __allready_lacking.value }}"
+    lacking: "{{ __allready_lacking_image.value }}"
     depots: __allready_delivery
   when: inventory_hostname in __allready_wanted.receivers
 

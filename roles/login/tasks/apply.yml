@@ -15,12 +15,13 @@
     wanted: "{{ __allready_node.login.controller }}"
     root: /opt/allready/controller
   when: __allready_node.login.controller is not none
-  register: __allready_lacking
+  register: __allready_lacking_allready
 
 - name: Send the wheels
   ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: deliver}
   vars:
     __allready_what: allready
+    __allready_lacking: __allready_lacking_allready
 
 - name: Install allready
   allready.cluster.install:

@@ -10,12 +10,13 @@
     step: lacking_wheels
     wanted: "{{ __allready_node.environment }}"
   when: __allready_node.environment is not none
-  register: __allready_lacking
+  register: __allready_lacking_wheels
 
 - name: Send the wheels
   ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: deliver}
   vars:
     __allready_what: wheels
+    __allready_lacking: __allready_lacking_wheels
 
 # Beside the current one in /opt/allready/envs, from pinned wheels. /opt/allready/env then points to it.
 - name: Build the torch environment
