@@ -212,6 +212,29 @@ def test_a_ring_of_sparks_has_its_own_variables_and_pass_mark():
     assert [benchmarked(ring, "IB", busbw * 3 / 4).verdict[:3] for busbw in (79, 81)] == ["Too", "Goo"]
 
 
+@pytest.mark.parametrize("torch", ["2.13.0", "2.14.1"])
+def test_crossed_cables_are_routed_by_subnet_or_only_one_is_used(torch):
+    before, supply = clusters.sparks()
+    before.settings = {node: replace(own, torch=torch) for node, own in before.settings.items()}
+    straight = clusters.after(before, provision(before, supply))
+    assert "NCCL_IB_SUBNET_AWARE_ROUTING" not in planned_jobs(straight, Request())[1]["n2"].env
+    *others, one, other = before.surveys["n2"].interfaces
+    swapped = [replace(one, addresses=other.addresses), replace(other, addresses=one.addresses)]
+    opposite = {one.name: other.name, other.name: one.name}
+    routes = [replace(r, interface=opposite.get(r.interface, r.interface)) for r in before.surveys["n2"].routes]
+    before.surveys["n2"] = replace(before.surveys["n2"], interfaces=[*others, *swapped], routes=routes)
+    pair = clusters.after(before, provision(before, supply))
+    told = [
+        (job.env["NCCL_IB_HCA"], job.env.get("NCCL_IB_SUBNET_AWARE_ROUTING"))
+        for job in planned_jobs(pair, Request())[1].values()
+    ]
+    if torch == "2.13.0":
+        assert told == [("=rocep1s0f1:1", None), ("=roceP2p1s0f1:1", None)]
+        assert causes(checked(pair).findings) == [("cabling", "warning", ["n1", "n2"])]
+    else:
+        assert (told, checked(pair).findings) == ([("=rocep1s0f1:1,roceP2p1s0f1:1", "1")] * 2, [])
+
+
 def test_a_dead_rail_is_left_out_on_all_nodes_and_the_verdict_is_not_good():
     before, supply = clusters.hgx()
     ready = clusters.after(before, provision(before, supply), [clusters.H100] * 8)

@@ -10,13 +10,15 @@ from allready.network import rails
 from allready.network.fabric import Link
 from allready.node import blocks
 from allready.node.rdma import Port
-from allready.stack.catalogue import numbers
+from allready.stack.catalogue import builds, numbers
 
 CONFIG = "/etc/nccl.conf"
 _ROCE_LEAST_MBIT = 25_000
 # Seven tries, of 4.096 microseconds times two to the power of NCCL_IB_TIMEOUT.
 _RDMA_SECONDS_AT_ZERO, _RDMA_OUTAGE_SECONDS = 7 * 4.096e-6, 120
-_FOR_A_RING = {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
+# The first release that can tell which of its ports leads to which peer, and what tells it to.
+_SUBNET_AWARE_NCCL = (2, 30, 7)
+_BY_SUBNET = {"NCCL_IB_SUBNET_AWARE_ROUTING": "1", "NCCL_IB_MERGE_NICS": "0", "NCCL_NET_PLUGIN": "none"}
 
 
 def candidates(cluster: Cluster, node: str) -> list[Port]:
@@ -79,20 +81,54 @@ def _facing(cluster: Cluster, node: str, ports: dict[str, list[Port]]) -> list[P
     return [port for port in ports[node] if port.nic not in elsewhere] or ports[node]
 
 
+def _subnets(cluster: Cluster, node: str, port: Port) -> set[object]:
+    nic = cluster.nic(node, port.nic) if port.ethernet else None
+    return {ip_interface(address).network for address in nic.given_addresses} if nic else set()
+
+
 def is_ring(cluster: Cluster, ports: dict[str, list[Port]]) -> bool:
     """Each RoCE subnet joins only two nodes, so each port reaches only one peer."""
     holders: dict[object, set[str]] = {}
     for node, own in ports.items():
-        for nic in filter(None, (cluster.nic(node, port.nic) for port in own if port.ethernet)):
-            for address in nic.given_addresses:
-                holders.setdefault(ip_interface(address).network, set()).add(node)
+        for port in own:
+            for subnet in _subnets(cluster, node, port):
+                holders.setdefault(subnet, set()).add(node)
     return len(ports) > 2 and bool(holders) and all(len(nodes) == 2 for nodes in holders.values())
+
+
+def crossed_cables(cluster: Cluster, ports: dict[str, list[Port]]) -> list[dict[str, Port]]:
+    """The ends of a pair's RoCE cables, unless they join first port to first and second to second, as NCCL expects."""
+    if len(ports) != 2:
+        return []
+    (near, near_ports), (far, far_ports) = ports.items()
+    cables = [
+        {near: one, far: other}
+        for one in near_ports
+        for other in far_ports
+        if _subnets(cluster, near, one) & _subnets(cluster, far, other)
+    ]
+    one_to_one = [cable[near] for cable in cables] == near_ports and len(cables) == len(far_ports)
+    return cables if one_to_one and [cable[far] for cable in cables] != far_ports else []
+
+
+def too_old_for_subnets(cluster: Cluster) -> str | None:
+    """NCCL's version, if it is known to pair ports by their order alone."""
+    installed = next(filter(None, (cluster.surveys[node].environment.torch for node in cluster.reached)), "")
+    torch, _, variant = installed.partition("+")
+    if not torch and (stack := cluster.state.stack):
+        torch, variant = stack.torch, stack.variant
+    known = [build for build in builds() if build.torch == torch and build.nccl and variant in ("", build.variant)]
+    version = known[0].nccl if known else None
+    return version if version and numbers(version) < _SUBNET_AWARE_NCCL else None
 
 
 def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dict[str, dict[str, str]]:
     rdma, found = rdma_ports(cluster, nodes), {}
     machines = Counter(cluster.surveys[node].machine for node in nodes)
     nics, ring = rails.for_tensors(cluster, {node: links[node] for node in nodes}), is_ring(cluster, rdma)
+    crossed = crossed_cables(cluster, rdma)
+    if crossed and too_old_for_subnets(cluster):
+        rdma, crossed = {node: [port] for node, port in crossed[0].items()}, []
     for node in nodes:
         link, survey = links[node], cluster.surveys[node]
         names = ",".join(rail.interface for rail in nics[node])
@@ -110,7 +146,7 @@ def variables(cluster: Cluster, nodes: list[str], links: dict[str, Link]) -> dic
             env["NCCL_HOSTID"] = node
         if rdma:
             env["NCCL_IB_HCA"] = "=" + ",".join(f"{port.device}:{port.number}" for port in rdma[node])
-            env.update(_FOR_A_RING if ring else {})
+            env.update(_BY_SUBNET if ring or crossed else {})
             env.update({"NCCL_ALGO": "Ring"} if ring and len(nodes) > 3 else {})
             # From torch 2.5, NCCL finds the entry by itself.
             if rdma[node][0].ethernet and numbers(survey.environment.torch or "9")[:2] < (2, 5):

@@ -9,10 +9,6 @@ from allready.model.findings import Finding
 from allready.network import nccl, rails
 from allready.node.gpu import devices
 from allready.node.rdma import Port
-from allready.stack import catalogue
-
-# The first that knows which of its ports leads to which peer.
-_RING_NCCL = (2, 30, 7)
 
 
 @dataclass(frozen=True)
@@ -113,7 +109,7 @@ def shared_subnets(cluster: Cluster, node: str, carriers: set[str]) -> list[Find
 
 
 def sparks(cluster: Cluster) -> list[Finding]:
-    """Half a GB10's socket carries half the traffic, and a ring needs a recent NCCL."""
+    """Half a GB10's socket carries half the traffic."""
     found, ports = [], nccl.rdma_ports(cluster, cluster.reached)
     for node in (node for node in ports if len(ports) > 1 and any(map(devices.is_gb10, cluster.devices(node)))):
         if twins := [port for port in nccl.candidates(cluster, node) if port.active and port.gid_index is None]:
@@ -121,16 +117,24 @@ def sparks(cluster: Cluster) -> list[Finding]:
             found.append(
                 Finding("rdma-config", "warning", [node], evidence, "Set allready_cables=auto, and provision.")
             )
-    stack = cluster.state.stack
-    builds = catalogue.requested(stack.torch, stack.variant) if stack and nccl.is_ring(cluster, ports) else []
-    if builds and builds[0].nccl and catalogue.numbers(builds[0].nccl) < _RING_NCCL:
-        evidence = f"Each RDMA port reaches only one peer, which NCCL {builds[0].nccl} cannot deal with."
-        found.append(
-            Finding("rdma-config", "warning", [], evidence, "Use torch 2.14 or later, or set allready_rdma=off.")
-        )
     return found
+
+
+def beyond_nccl(cluster: Cluster) -> list[Finding]:
+    """Cabling that only a recent NCCL can use."""
+    ports, version = nccl.rdma_ports(cluster, cluster.reached), nccl.too_old_for_subnets(cluster)
+    if version and nccl.is_ring(cluster, ports):
+        evidence = f"Each RDMA port reaches only one peer, which NCCL {version} cannot deal with."
+        return [Finding("rdma-config", "warning", [], evidence, "Use torch 2.14 or later, or set allready_rdma=off.")]
+    if version and (cables := nccl.crossed_cables(cluster, ports)):
+        last = list(ports)[-1]
+        plugs = " and ".join(str(cable[last].nic) for cable in cables)
+        evidence = f"Their cables are crossed, which NCCL {version} cannot deal with. Jobs use only one of them."
+        fix = f"On {last}, swap the plugs of {plugs}, and provision. Or use torch 2.14 or later."
+        return [Finding("cabling", "warning", list(ports), evidence, fix)]
+    return []
 
 
 def all_faults(cluster: Cluster) -> list[Finding]:
     ports = [finding for node in cluster.reached for finding in faulty_ports(cluster, node)]
-    return dead_cables(cluster) + ports + sparks(cluster)
+    return dead_cables(cluster) + ports + sparks(cluster) + beyond_nccl(cluster)
