@@ -9,7 +9,7 @@ from tests.driving import Site
 
 pytestmark = pytest.mark.lab
 BASE = "localhost/lab-base:1"
-PACKAGES = {"docker": ["docker.io"], "podman": ["podman", "uidmap", "catatonit"]}
+PACKAGES = {"docker": ["docker.io"], "podman": ["podman", "runc", "uidmap", "catatonit"]}
 LOOK = "import os, shutil, socket; print('seen', os.getuid(), os.getpid() > 1, socket.gethostbyname('n2'), shutil.disk_usage('/dev/shm').total > 2**29, open('/proc/self/status').read().split('CapEff:')[1].split()[0], flush=True); import time; time.sleep(3600)"
 HOLD = """import ctypes, os, six, time
 print(six.__version__, open("numbers").read(), os.access("numbers", os.W_OK))
@@ -35,7 +35,8 @@ def site(request, boot):
         ).succeeded()
         if engine == "podman":  # its base can reach a repository, and Docker's is offline
             site.on("n1", "tar -rf /home/base.tar -C / ./etc/apt/sources.list.d/lab.list")
-            control.ask(lab, "packages", "gcc", "g++", "libc6-dev", "python3.11-dev", "ibverbs-providers")
+            control.ask(lab, "packages", "gcc", "g++", "libc6-dev", "python3.11-dev", "ibverbs-providers", "crun")
+            assert site.try_on("n1", "command -v crun").status != 0
         site.on("n1", f"{engine} import /home/base.tar {BASE}")
         site.allready("provision").succeeded()
         yield site
@@ -109,7 +110,7 @@ def look_inside(site, tmp_path):
             ],
             120,
         )
-        assert "[n2:0] 1.16.0 42 False" in site.allready("logs", job).err
+        assert "[n2:0] 1.16.0 42 True" in site.allready("logs", job).err
     finally:
         site.allready("stop", job).succeeded()
 

@@ -21,6 +21,8 @@ from .system import NodeError
 
 CURRENT_TAG = "localhost/allready:current"
 IMAGES = "/opt/allready/images"
+# The job's unit is the cgroup. runc, which Podman takes where Docker has brought it, insists on one of its own.
+_NO_CGROUP = ("--runtime=crun", "--cgroups=disabled")
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Engine:
     nvidia_runtime: bool = False
     user_allowed: bool = True
     confined: bool = False
+    lacks_crun: bool = False
 
 
 def inspect(engine: str, reference: str | None, user: str) -> Engine:
@@ -79,7 +82,7 @@ def inspect(engine: str, reference: str | None, user: str) -> Engine:
         record = {}
     found.lacks = record.get("lacks", [])
     if engine == "podman":
-        found.cdi = described
+        found.cdi, found.lacks_crun = described, not system.which("crun")
         # Each user has a store of their own, which is filled from root's archive at first use.
         if record and os.geteuid() != 0:
             found.image, found.layers, found.recipe = record["id"], record["layers"], record["recipe"]
@@ -129,7 +132,7 @@ def ensure_image(container: Container) -> None:
     copied = f"/run/user/{os.getuid()}/allready-image-{container.image[-16:]}"
     if os.getuid() and _has_subordinate_ids() and not os.path.exists(copied):
         # For the first container that keeps the user's id, Podman copies the whole image to change its owner.
-        options = ["--userns=keep-id", "--network=none", "--cgroups=disabled", "--entrypoint="]
+        options = ["--userns=keep-id", "--network=none", *_NO_CGROUP, "--entrypoint="]
         created = system.must(*client("podman", "create", *options, container.image, "true"), seconds=1800)
         system.run(*client("podman", "rm", created.strip()))
         with contextlib.suppress(OSError):
@@ -149,8 +152,8 @@ def command(container: Container, directory: str, inside: list[str], workdir: st
     for name, kind in (("memlock", resource.RLIMIT_MEMLOCK), ("nofile", resource.RLIMIT_NOFILE)):
         options.append("--ulimit={0}={1}:{1}".format(name, resource.getrlimit(kind)[0]))
     if container.engine == "podman":
-        # The job's unit is the cgroup, and relabelling the user's directories would be a change to them.
-        options += ["--cgroups=disabled", "--security-opt=label=disable", "--log-driver=none"]
+        # Relabelling the user's directories would be a change to them.
+        options += [*_NO_CGROUP, "--security-opt=label=disable", "--log-driver=none"]
     else:
         options.append(f"--cgroup-parent={job_ports.docker_slice(user.pw_uid)}")
     return client(container.engine, "run", *options, container.image, *inside)

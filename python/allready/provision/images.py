@@ -17,7 +17,7 @@ from allready.stack.catalogue import numbers
 # The engine, under each name that it goes by, and then what it needs where that is packaged apart.
 _PACKAGES = {
     "docker": (("docker.io", "docker-ce"), ("docker-cli", "docker-buildx")),
-    "podman": (("podman",), ("uidmap", "catatonit")),
+    "podman": (("podman",), ("crun", "uidmap", "catatonit")),
 }
 _TOOLKIT = (
     "nvidia-container-toolkit",
@@ -52,7 +52,7 @@ class EngineSteps:
 
 def wants_supply(node: GpuNode) -> bool:
     engine = node.survey.engine
-    return engine is not None and (not engine.version or (bool(node.gpus) and not engine.toolkit))
+    return engine is not None and (not engine.version or engine.lacks_crun or (bool(node.gpus) and not engine.toolkit))
 
 
 def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
@@ -71,6 +71,12 @@ def engine_steps(node: GpuNode) -> tuple[EngineSteps | None, list[Finding]]:
             return None, [Finding("environment-missing", "error", [node.name], f"It has no {name}. {evidence}", fix)]
         order.install = dict.fromkeys([offered[0], *(package for package in helpers if package in available)])
         version = upstream(available[offered[0]])
+    elif engine.lacks_crun:
+        if "crun" not in available:
+            evidence, fix = node.not_offered("package crun", "Install crun there.")
+            evidence = f"Podman needs crun to run a job. {evidence}"
+            return None, [Finding("environment-missing", "error", [node.name], evidence, fix)]
+        order.install["crun"] = None
     if node.gpus and name == "podman" and numbers(version)[:2] < (4, 1):
         evidence, fix = f"Podman needs 4.1 to offer GPUs, and it has {version}.", "Use allready_runtime=docker."
         findings.append(Finding("container-gpu-access", "error", [node.name], evidence, fix))

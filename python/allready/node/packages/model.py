@@ -9,7 +9,7 @@ DRIVER_NAMES = r".*nvidia.*|libnv.*|libcuda.*|cuda-drivers.*|libxnvctrl.*"
 OF_INTEREST = (
     rf"{DRIVER_NAMES}|cuda-toolkit-\d+-\d+|dkms|epel-release|nvlsm|infiniband-diags|linux-(headers|image)-.*"
     r"|kernel-devel(-matched)?|python3\.\d+|python3-dnf-plugin-versionlock|nftables"
-    r"|docker\.io|docker-(ce|cli|buildx)|podman|uidmap|catatonit|ibverbs-providers|libibverbs"
+    r"|docker\.io|docker-(ce|cli|buildx)|podman|crun|uidmap|catatonit|ibverbs-providers|libibverbs"
     r"|gcc(-\d+)?|g\+\+|gcc-c\+\+|libc6-dev|python3(\.\d+)?-dev(el)?"
 )
 # From branch 620 it has a version of its own.
