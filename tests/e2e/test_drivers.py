@@ -153,6 +153,7 @@ def test_rocky_with_a_fabric_manager_and_a_change_of_branch(site):
         rpm(where, "dkms", "9", "dkms")
         + rpm(where, "kernel-devel", "5.14.0")
         + rpm(where, "cuda-toolkit-12-8", "12.8.1")
+        + rpm(where, "simulator", "1", requires="nvidia-kmod-common = 3:580.95.05")
     )
     for version in ("3:580.95.05", "3:595.58.03"):
         script += rpm(where, "nvidia-kmod-common", version) + rpm(where, "nvidia-driver-cuda", version, "smi")
@@ -166,6 +167,9 @@ def test_rocky_with_a_fabric_manager_and_a_change_of_branch(site):
     site.put("n1", "/etc/yum.repos.d/n.repo", f"[n]\nname=n\nbaseurl=file://{where}\ngpgcheck=0\n")
     site.on("n1", "dnf -y upgrade")
     assert site.on("n1", versions).split() == ["4", "580.95.05"]
+    site.on("n1", "dnf -y install simulator")
+    assert "would make dnf remove simulator" in provision(site, "allready_driver=595").err
+    site.on("n1", "rpm -e simulator")
     provision(site, "allready_driver=595").succeeded()
     assert site.on("n1", versions).split() == ["4", "595.58.03"]
     assert site.on("n1", "systemctl is-enabled nvidia-fabricmanager") == "enabled\n"

@@ -27,3 +27,13 @@ def test_a_hold_replaces_the_old_drivers_locks_and_keeps_other_peoples(tmp_path,
     dnf.hold("580.95.05", dry=False)
     assert locks.read_text() == "# ours\nslurm-0:23.02-1.el9.*\nnvidia-driver-cuda-3:580.95.05-1.el9.*\n"
     assert dnf.hold("580.95.05", dry=False) == []
+
+
+def test_what_a_rehearsal_would_remove():
+    printed = (
+        "Upgrading:\n nvidia-driver   x86_64  3:595.58.03-1  nvidia  4 M\n"
+        "Removing:\n kmod-nvidia-latest-dkms\n                 x86_64  3:580.95.05-1  @nvidia  70 M\n"
+        "Removing dependent packages:\n gromacs-gpu     x86_64  2024-1  @site  1 G\n"
+        "Downgrading:\n dkms  noarch  3-1  epel  80 k\n\nTransaction Summary\n"
+    )
+    assert dnf.removals(printed) == ["kmod-nvidia-latest-dkms", "gromacs-gpu"]

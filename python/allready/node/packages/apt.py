@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 
 from ..system import NodeError, entries, must, read, require_room, run
-from .model import OF_INTEREST, Order, Package, Sources, Supply, of_driver
+from .model import OF_INTEREST, Order, Package, Sources, Supply, of_driver, refuse_to_remove_others
 
 _LISTS = "/var/lib/apt/lists"
 _QUIET = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}  # list services, restart none
@@ -86,9 +86,7 @@ def fulfil(order: Order, sources: Sources) -> None:
     with _view(sources, order) as (options, _):
         command = ["apt-get", *options, *flags, "install"]
         rehearsal = _apt(*command, "--simulate", "--ignore-hold", *words)
-        doomed = re.findall(r"^Remv ([^\s:]+)", rehearsal, re.MULTILINE)
-        if others := [name for name in doomed if not re.fullmatch(OF_INTEREST, name)]:
-            raise NodeError(f"This would make apt remove {', '.join(others)}. Remove them yourself if you agree.")
+        refuse_to_remove_others("apt", re.findall(r"^Remv ([^\s:]+)", rehearsal, re.MULTILINE))
         download, unpacked = sizes(options, rehearsal)
         require_room(order.title, ("/var/cache/apt/archives", download), (order.destination, unpacked))
         # Without --ignore-hold, apt would not move a held package that only comes along as a dependency.

@@ -10,7 +10,17 @@ import tempfile
 from collections.abc import Iterator
 
 from ..system import NodeError, must, read, require_room, run
-from .model import DRIVER_NAMES, FABRIC_MANAGER, OF_INTEREST, Order, Package, Sources, Supply, of_driver
+from .model import (
+    DRIVER_NAMES,
+    FABRIC_MANAGER,
+    OF_INTEREST,
+    Order,
+    Package,
+    Sources,
+    Supply,
+    of_driver,
+    refuse_to_remove_others,
+)
 
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
 # Exact versions and locks hold a branch; with module_hotfixes, no module stream has to be switched as well.
@@ -53,7 +63,7 @@ def supply(sources: Sources) -> Supply:
 
 def fulfil(order: Order, sources: Sources) -> None:
     words = [f"{name}-{version}" if version else name for name, version in order.install.items()]
-    erase = ["--allowerasing"] if order.remove else []
+    erase = ["--allowerasing", "--setopt=clean_requirements_on_remove=0"] if order.remove else []
     with _view(sources) as dnf:
         options = [
             "--setopt=install_weak_deps=0",
@@ -62,9 +72,16 @@ def fulfil(order: Order, sources: Sources) -> None:
         ]  # never a new kernel
         options += ["--disableplugin=versionlock"] if order.driver else []
         rehearsal = run(*dnf, *options, "--assumeno", "install", *words, seconds=600, env=sources.environment())
+        refuse_to_remove_others("dnf", removals(rehearsal.out))
         download, unpacked = sizes(rehearsal.out)
         require_room(order.title, ("/var/tmp", download), (order.destination, unpacked))
         must(*dnf, *options, "install", *words, seconds=3 * 3600, env=sources.environment())
+
+
+def removals(rehearsal: str) -> list[str]:
+    """The names under each heading that begins with "Removing". A row that is too long goes on, further indented."""
+    sections = re.findall(r"^Removing.*:\n((?: .*\n)*)", rehearsal, re.MULTILINE)
+    return re.findall(r"^ (\S+)", "".join(sections), re.MULTILINE)
 
 
 def sizes(rehearsal: str) -> tuple[int, int]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from ..system import NodeError
+
 DRIVER_NAMES = r".*nvidia.*|libnv.*|libcuda.*|cuda-drivers.*|libxnvctrl.*"
 OF_INTEREST = (
     rf"{DRIVER_NAMES}|cuda-toolkit-\d+-\d+|dkms|epel-release|nvlsm|infiniband-diags|linux-(headers|image)-.*"
@@ -81,3 +83,9 @@ def upstream(version: str) -> str:
 def of_driver(packages: list[Package], version: str | None) -> list[Package]:
     own = [p for p in packages if re.fullmatch(DRIVER_NAMES, p.name) and upstream(p.version) == version and not p.stub]
     return own + [package for package in packages if own and package.name == FABRIC_MANAGER]
+
+
+def refuse_to_remove_others(manager: str, doomed: list[str]) -> None:
+    """Only a driver's own packages may make way. People may be using any other, an engine or a toolkit too."""
+    if others := [name for name in doomed if not re.fullmatch(DRIVER_NAMES, name)]:
+        raise NodeError(f"This would make {manager} remove {', '.join(others)}. Remove them yourself if you agree.")
