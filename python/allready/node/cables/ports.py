@@ -14,7 +14,9 @@ from . import networkd
 
 RECORD = "/etc/allready/cables.json"
 UNIT = "allready-cables.service"
-_UNIT_FILE, _UNIT_LINK = f"/etc/systemd/system/{UNIT}", f"/etc/systemd/system/multi-user.target.wants/{UNIT}"
+# netplan may have the boot wait for a cable's port by name, so that must be up before the network counts as online.
+_EARLY_UNIT = "allready-cables-early.service"
+_UNITS = "/etc/systemd/system"
 _NETWORK_MANAGER = "/etc/NetworkManager/conf.d/90-allready-cables.conf"
 _UDEV = "/etc/udev/rules.d/90-allready-cables.rules"
 _HEADING = "# Written by allready. Edits are undone at the next provision.\n"
@@ -100,16 +102,17 @@ def _clear(old: Setting, new: Setting) -> None:
 def _files(wanted: list[Setting]) -> dict[str, str]:
     """An empty text stands for no file. netplan works through the two managers, which these keep off our ports."""
     ours, python = [own.port for own in wanted if own.address], "/usr/bin/python3"
-    unit = (
-        "[Unit]\nDescription=allready: address the cables between nodes\n"
-        "After=network.target network-online.target\nStartLimitIntervalSec=0\n[Service]\nType=oneshot\n"
+    service = (
+        "StartLimitIntervalSec=0\n[Service]\nType=oneshot\n"
         f"ExecStart={python if os.path.exists(python) else sys.executable} -I /opt/allready/node.pyz cables\n"
     )
+    unit = "[Unit]\nDescription=allready: address the cables between nodes\n"
     rule = 'SUBSYSTEM=="net", ACTION=="add|move", NAME=="{0}", TAG+="systemd", ENV{{SYSTEMD_WANTS}}+="{1}"\n'
     names = ",".join(f"interface-name:={port}" for port in ours)
     texts = {
-        _UNIT_FILE: unit * bool(wanted),
-        _UDEV: "".join(rule.format(own.port, UNIT) for own in wanted),
+        f"{_UNITS}/{UNIT}": f"{unit}After=network.target network-online.target\n{service}" if wanted else "",
+        f"{_UNITS}/{_EARLY_UNIT}": f"{unit}DefaultDependencies=no\nAfter=local-fs.target\n{service}" if ours else "",
+        _UDEV: "".join(rule.format(own.port, f"{UNIT} {_EARLY_UNIT}" if ours else UNIT) for own in wanted),
         networkd.FILE: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" * bool(ours),
         _NETWORK_MANAGER: f"[keyfile]\nunmanaged-devices+={names}\n" * bool(ours and which("nmcli")),
     }
@@ -125,11 +128,13 @@ def _tell_managers(wanted: list[Setting]) -> None:
             run("restorecon", path)
         else:
             os.unlink(path)
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(_UNIT_LINK)
-    if wanted:
-        os.makedirs(os.path.dirname(_UNIT_LINK), exist_ok=True)
-        os.symlink(_UNIT_FILE, _UNIT_LINK)
+    for unit, wanter in ((UNIT, "multi-user.target"), (_EARLY_UNIT, "systemd-networkd-wait-online.service")):
+        link = f"{_UNITS}/{wanter}.wants/{unit}"
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(link)
+        if os.path.exists(f"{_UNITS}/{unit}"):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(f"{_UNITS}/{unit}", link)
     if _NETWORK_MANAGER in changed:
         run("nmcli", "general", "reload", "conf")
 
