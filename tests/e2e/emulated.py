@@ -60,7 +60,7 @@ def disk():
             root, parts = Path(work, "root"), Path(work, "parts")
             options = ["--variant=minbase", f"--include={PACKAGES}", f"--keyring={host.DEBIAN_KEYRING}"]
             isolated = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-            host.run(*isolated, "mmdebstrap", *options, image.SUITE, root, image.mirror())
+            host.run(*isolated, "mmdebstrap", *options, image.SUITES[12], root, image.mirror())
             host.run("chroot", root, "sh", "-e", stdin=CUSTOMISE)
             parts.mkdir()
             for name in ("vmlinuz", "initrd.img", "etc/ssh/ssh_host_ed25519_key.pub"):

@@ -30,7 +30,7 @@ def site(request, boot):
         site.install(*PACKAGES[engine], nodes=["n1"])
         run(
             *host.as_root(
-                ["tar", "-C", str(image.location()), "-cf", str(lab.disk(lab.node("n1")) / "home/base.tar"), "."]
+                ["tar", "-C", str(image.location(12)), "-cf", str(lab.disk(lab.node("n1")) / "home/base.tar"), "."]
             )
         ).succeeded()
         if engine == "podman":  # its base can reach a repository, and Docker's is offline

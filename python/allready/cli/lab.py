@@ -32,6 +32,7 @@ def up(
         list[str] | None, option("[Nx]GPU[+GPU][@DRIVER]", "Stand-in GPUs: once for all nodes, or once for each.")
     ] = None,
     shared_homes: Annotated[bool, typer.Option("--shared-homes", help="Give all nodes the same /home.")] = False,
+    debian: Annotated[int, typer.Option(metavar="12|13", help="13 has netplan, as Ubuntu does.")] = 12,
     name: Name = "default",
     as_json: Json = False,
 ) -> None:
@@ -39,7 +40,7 @@ def up(
     from allready.lab import control
 
     lab = Lab(name)
-    control.up(lab, nodes, *gpus or (), shared_homes=shared_homes)
+    control.up(lab, nodes, *gpus or (), shared_homes=shared_homes, debian=debian)
     lines = ["The lab is up. To point allready at it:", f"  export ANSIBLE_INVENTORY={lab.inventory}"]
     lines += ["Its GPUs are stand-ins: allready finds and hands them out, but nothing computes on them."] * bool(gpus)
     raise Finished(Outcome(data={"inventory": str(lab.inventory)}, summary=lines), as_json)

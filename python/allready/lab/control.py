@@ -6,22 +6,22 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from allready.lab import host
+from allready.lab import host, image
 from allready.lab.layout import MAX_NODES, Lab
 from allready.model.codec import typed
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 
 
-def up(lab: Lab, count: int, *gpus: str, shared_homes: bool = False) -> None:
-    with _booted(lab, count, gpus, shared_homes) as keeper:
+def up(lab: Lab, count: int, *gpus: str, shared_homes: bool = False, debian: int = 12) -> None:
+    with _booted(lab, count, gpus, shared_homes, debian) as keeper:
         keeper.communicate("keep\n")
 
 
 @contextlib.contextmanager
-def temporary(lab: Lab, count: int, *gpus: str, shared_homes: bool = False) -> Iterator[Lab]:
+def temporary(lab: Lab, count: int, *gpus: str, shared_homes: bool = False, debian: int = 12) -> Iterator[Lab]:
     """A lab that ends with this block, or with this process."""
-    with _booted(lab, count, gpus, shared_homes):
+    with _booted(lab, count, gpus, shared_homes, debian):
         yield lab
 
 
@@ -31,11 +31,13 @@ def ask(lab: Lab, verb: str, *arguments: str) -> None:
 
 
 def _booted(
-    lab: Lab, count: int, gpus: tuple[str, ...], shared_homes: bool
+    lab: Lab, count: int, gpus: tuple[str, ...], shared_homes: bool, debian: int
 ) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
     if not 1 <= count <= MAX_NODES:
         raise InputError(f"A lab cannot have {count} nodes.", f"Ask for 1 to {MAX_NODES}.")
-    return _keeper(lab, "up", str(count), "shared" if shared_homes else "own", *gpus)
+    if debian not in image.SUITES:
+        raise InputError(f"The lab has no Debian {debian}.", f"Ask for {' or '.join(map(str, image.SUITES))}.")
+    return _keeper(lab, "up", str(count), "shared" if shared_homes else "own", str(debian), *gpus)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,9 @@ from pathlib import Path
 from allready.lab.host import DEBIAN_KEYRING, run, say
 from allready.lab.layout import CACHE, USER
 
-SUITE = "bookworm"
+SUITES = {12: "bookworm", 13: "trixie"}
+# As on Ubuntu, which Debian 13 stands in for.
+_NETPLAN = "netplan.io udev"
 _PACKAGES = (
     "systemd systemd-sysv dbus libpam-systemd openssh-server python3 sudo iproute2 iputils-ping procps "
     "ethtool ufw nftables"
@@ -31,28 +33,30 @@ def mirror() -> str:
     return next(iter(listed.split()), "http://deb.debian.org/debian")
 
 
-def location() -> Path:
-    recipe = hashlib.sha256(f"{SUITE} {_PACKAGES} {_CUSTOMISE}".encode()).hexdigest()[:12]
+def _packages(debian: int) -> str:
+    return f"{_PACKAGES} {_NETPLAN}" if debian >= 13 else _PACKAGES
+
+
+def location(debian: int) -> Path:
+    recipe = hashlib.sha256(f"{SUITES[debian]} {_packages(debian)} {_CUSTOMISE}".encode()).hexdigest()[:12]
     return CACHE / f"image-{recipe}"
 
 
-def ensure() -> Path:
-    image = location()
+def ensure(debian: int) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not image.is_dir():
-            _build(image)
-    return image
+        if not location(debian).is_dir():
+            _build(debian)
 
 
-def _build(image: Path) -> None:
-    say(f"Building the lab's Debian image in {CACHE} (about a minute, once) ...")
+def _build(debian: int) -> None:
+    say(f"Building the lab's Debian {debian} image in {CACHE} (about a minute, once) ...")
     partial = CACHE / "partial"
     shutil.rmtree(partial, ignore_errors=True)
     # In namespaces of its own, a killed build takes its mounts and processes with it.
     isolated = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    options = ["--variant=minbase", f"--include={_PACKAGES}", f"--keyring={DEBIAN_KEYRING}"]
-    run(*isolated, "mmdebstrap", *options, SUITE, partial, mirror())
+    options = ["--variant=minbase", f"--include={_packages(debian)}", f"--keyring={DEBIAN_KEYRING}"]
+    run(*isolated, "mmdebstrap", *options, SUITES[debian], partial, mirror())
     run("chroot", partial, "sh", "-e", stdin=_CUSTOMISE)
-    partial.rename(image)
+    partial.rename(location(debian))

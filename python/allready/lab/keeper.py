@@ -25,7 +25,8 @@ def main(verb: str, name: str, *arguments: str) -> None:
     lab = Lab(name)
     try:
         if verb == "up":
-            _hold(lab, gpus.parse(list(arguments[2:]), int(arguments[0])), arguments[1] == "shared")
+            count, homes, debian, *cards = arguments
+            _hold(lab, gpus.parse(cards, int(count)), homes == "shared", int(debian))
             return
         if verb == "down":
             lifecycle.down(lab)
@@ -42,13 +43,13 @@ def main(verb: str, name: str, *arguments: str) -> None:
         _answer(refusal.findings)
 
 
-def _hold(lab: Lab, fittings: list[gpus.Fitting], shared_homes: bool) -> None:
+def _hold(lab: Lab, fittings: list[gpus.Fitting], shared_homes: bool, debian: int) -> None:
     if any(machine.answers(lab, node) for node in lab.nodes()):
         raise InputError(f"The lab {lab.name!r} is already up.", "Use it, or first run: allready lab down")
     lifecycle.down(lab)
     keep = False
     try:
-        lifecycle.up(lab, fittings, shared_homes)
+        lifecycle.up(lab, fittings, shared_homes, debian)
         _answer([])
         keep = sys.stdin.readline() == "keep\n"
     finally:

@@ -62,6 +62,11 @@ class Lab:
         return self.access / "ssh_config"
 
     @property
+    def debian(self) -> int:
+        """The release that its nodes run."""
+        return int((self.home / "debian").read_text())
+
+    @property
     def switch(self) -> Path:
         """The network namespace of the bridge."""
         return self.home / "net" / "switch"

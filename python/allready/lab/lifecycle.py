@@ -9,12 +9,13 @@ from allready.lab import gpus, host, image, machine, network, processes
 from allready.lab.layout import TORCH, USER, Lab, Node
 
 
-def up(lab: Lab, fittings: list[gpus.Fitting], shared_homes: bool) -> None:
+def up(lab: Lab, fittings: list[gpus.Fitting], shared_homes: bool, debian: int) -> None:
     host.install_tools()
-    image.ensure()
+    image.ensure(debian)
     nodes = [Node(number) for number in range(1, len(fittings) + 1)]
     host.say(f"Booting {', '.join(node.name for node in nodes)} ...")
     lab.home.mkdir(parents=True)
+    (lab.home / "debian").write_text(str(debian))
     lab.access.mkdir(mode=0o700)
     # The disks hold set-uid programs that a node's root can change.
     (lab.home / "disks").mkdir(mode=0o700)

@@ -37,6 +37,13 @@ Type=oneshot
 ExecStart=/usr/sbin/ufw allow 22/tcp
 ExecStart=/usr/bin/touch /etc/ufw/.ssh-allowed
 """
+_NETPLAN = """\
+network:
+  version: 2
+  ethernets:
+    {nic}:
+      addresses: [{address}/24]
+"""
 # Overlays do not nest, and container engines mount their own.
 _PLAIN_DIRECTORIES = {"docker": "/var/lib/docker", "containers": "/var/lib/containers", "home": "/home"}
 
@@ -55,10 +62,14 @@ def create(lab: Lab, node: Node, public_key: str, fitting: gpus.Fitting) -> str:
         "etc/systemd/system/ssh.service.d/lab.conf": "[Unit]\nWants=allow-ssh.service lab-devices.service\n",
         f"../home/{USER}/.ssh/authorized_keys": public_key,
     }
-    shutil.copytree(image.location() / "etc/skel", disk / "home" / USER)
+    shutil.copytree(image.location(lab.debian) / "etc/skel", disk / "home" / USER)
     for name, text in files.items():
         (upper / name).parent.mkdir(parents=True, exist_ok=True)
         (upper / name).write_text(text)
+    if (image.location(lab.debian) / "etc/netplan").is_dir():
+        (upper / "etc/netplan").mkdir()
+        (upper / "etc/netplan/50-lab.yaml").touch(0o600)
+        (upper / "etc/netplan/50-lab.yaml").write_text(_NETPLAN.format(nic=node.nic, address=node.address))
     gpus.install(upper, node.number, fitting)
     run("chown", "-R", "1000:1000", disk / "home" / USER)
     host_key = upper / "etc/ssh/ssh_host_ed25519_key"
@@ -82,7 +93,7 @@ def power_on(lab: Lab, node: Node) -> None:
         f"--network-namespace-path={lab.netns(node)}",
         *(f"--bind={disk / name}:{place}" for name, place in _PLAIN_DIRECTORIES.items()),
     ]
-    boot = ["unshare", "--mount", "sh", "-c", _BOOT, "boot", str(image.location()), str(disk)]
+    boot = ["unshare", "--mount", "sh", "-c", _BOOT, "boot", str(image.location(lab.debian)), str(disk)]
     processes.start(lab, node.name, boot + options)
 
 

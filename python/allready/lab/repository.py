@@ -22,7 +22,7 @@ def serve(lab: Lab, packages: list[str]) -> None:
         served.mkdir()
         server = [sys.executable, "-P", "-m", "http.server", "-b", SWITCH_ADDRESS, "-d", str(served), str(_PORT)]
         processes.start(lab, "apt", ["nsenter", f"--net={lab.switch}", *server])
-    for package in _download(packages):
+    for package in _download(packages, lab.debian):
         if not (served / package.name).exists():
             (served / package.name).symlink_to(package)
     (served / "Packages").write_text(run("env", "-C", served, "apt-ftparchive", "packages", "."))
@@ -32,17 +32,16 @@ def serve(lab: Lab, packages: list[str]) -> None:
         run(*lab.ssh(node), enable, stdin=source)
 
 
-def _download(packages: list[str]) -> list[Path]:
+def _download(packages: list[str], debian: int) -> list[Path]:
     """Run apt with state of its own, as if on a fresh node."""
-    state = CACHE / "apt"
+    state = CACHE / f"apt-{debian}"
     for directory in ("lists/partial", "archives/partial", "empty"):
         (state / directory).mkdir(parents=True, exist_ok=True)
     with open(state / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        (state / "sources.list").write_text(
-            f"deb [signed-by={DEBIAN_KEYRING}] {image.mirror()} {image.SUITE} main contrib non-free non-free-firmware\n"
-        )
-        shutil.copy(image.location() / "var/lib/dpkg/status", state / "status")
+        source = f"deb [signed-by={DEBIAN_KEYRING}] {image.mirror()} {image.SUITES[debian]}"
+        (state / "sources.list").write_text(f"{source} main contrib non-free non-free-firmware\n")
+        shutil.copy(image.location(debian) / "var/lib/dpkg/status", state / "status")
         settings = {
             "Dir::State": state,
             "Dir::State::status": state / "status",
