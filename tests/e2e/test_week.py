@@ -138,6 +138,24 @@ def test_files_come_back_as_a_chain_of_jobs_left_them_and_go_only_once_fetched(c
     assert f"deleted the files of {first}" in launch("n1", "last", "-e", "allready_keep_days=30").succeeded().err
 
 
+# What systemd-oomd does to a unit. The lab's kernel cannot show it the pressure on memory that it acts upon.
+OOMD = """group=$(find /sys/fs/cgroup -path '*user@1000*' -name 'allready-{job}-1.service'); cd $group
+python3 -c 'import os; os.setxattr(".", "user.oomd_kill", b"4")'; kill -9 $(cat cgroup.procs)"""
+ONCE = "#!/bin/sh\n[ -e began ] || { touch began; echo holding; sleep 999; }\n"
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_a_kill_by_oomd_is_named_and_is_worth_a_restart(cluster, tmp_path, restarts):
+    (tmp_path / "once.sh").write_text(ONCE)
+    options = ("--detach", "--no-check", "--nodes", "2", "--max-restarts", restarts)
+    job = cluster.allready("launch", *options, tmp_path / "once.sh").succeeded().json["job"]
+    for node in ("n1", "n2"):
+        began = f"test -e /home/admin/.local/state/allready/jobs/{job}/{node}/work/began"
+        eventually(lambda node=node, began=began: cluster.try_on(node, began).status == 0)
+    cluster.on("n2", OOMD.format(job=job))
+    assert cluster.allready("logs", "-f", job).errors == ([] if restarts else [("host-oom", ["n2"])])
+
+
 def test_a_detached_job_outlives_a_reboot_of_its_last_node_and_a_power_cut_of_its_first(cluster, tmp_path):
     script = ("--nodes", "2", "--no-check", ROOT / "examples/ddp.py", "--steps", "120", "--save-every", "10")
     job = (

@@ -35,6 +35,10 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         first = [rank_failure(*failure) for failure in failed_ranks(reports) if not is_consequence(*failure[1:])][:1]
         evidence = "\n".join([evidence, *(finding.evidence for finding in first)])
         return [Finding("disk-full", "error", full, evidence, "Free some space there, and launch again.")]
+    if starved := [node for node, report in reports.items() if report.out_of_memory]:
+        evidence = "Memory ran short there, and systemd-oomd killed the job."
+        fix = "Use fewer ranks or loader workers there, or less memory in each. See: journalctl -u systemd-oomd"
+        return [Finding("host-oom", "error", starved, evidence, fix)]
     if dead := [node for node, ending in endings.items() if ending is None]:
         evidence = "The job's supervisor there ended without a word: the node restarted, or it was killed."
         fix = f"See `journalctl` there around that time.{_going_on_without(dead, reports)}"

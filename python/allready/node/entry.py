@@ -12,7 +12,7 @@ from . import protocol
 _AT_BOOT = {"restore": "boot:restore", "guard": "boot:guard_jobs", "cables": "cables.ports:restore"}
 _PROGRAMS = {
     "supervise": "jobs.supervisor:supervise",
-    "sweep": "jobs.store:sweep",
+    "sweep": "jobs.store:after_unit",
     "probe": "probe.control:keep",
     "agent": "probe.agent:run",
 }

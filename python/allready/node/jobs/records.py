@@ -135,6 +135,8 @@ class Report:
     killed: list[int] = field(default_factory=list)
     """Ranks that outlasted their grace."""
     disk_full: bool = False
+    out_of_memory: bool = False
+    """systemd-oomd killed the whole unit."""
     directory: str = ""
     ranks: list[Rank] = field(default_factory=list)
     results: list[dict[str, Any]] = field(default_factory=list)

@@ -45,10 +45,13 @@ def remove(path: str | None) -> None:
 
 
 def is_pending(status: dict[str, Any]) -> bool:
-    """For a supervisor that is gone without an ending."""
-    if status["process"].split()[0] == read("/proc/sys/kernel/random/boot_id"):
-        return machine_is_going_down()
-    return _ask("--user", "is-active", os.path.basename(status["revival"])) in ("active", "activating")
+    """For a supervisor that is gone without an ending: whether systemd is still tidying up, or will start it again."""
+    rejoining = os.path.basename(status.get("revival") or "")
+    same_boot = status["process"].split()[0] == read("/proc/sys/kernel/random/boot_id")
+    if rejoining and same_boot and machine_is_going_down():
+        return True
+    units = list(filter(None, (rejoining, status.get("unit") if same_boot else None)))
+    return bool(units and {"active", "activating", "deactivating"} & set(_ask("--user", "is-active", *units).split()))
 
 
 def machine_is_going_down() -> bool:

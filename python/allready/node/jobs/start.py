@@ -60,7 +60,7 @@ def start(job: Job) -> bool:
     """Tells whether systemd keeps the job."""
     named = records.directory(job.id, job.node)
     directory = os.readlink(named) if os.path.islink(named) else named
-    kept = units.start(job.unit, "supervise", directory, "sweep" if job.container else None, job.grace_seconds + 20)
+    kept = units.start(job.unit, "supervise", directory, "sweep", job.grace_seconds + 20, job.max_restarts > 0)
     deadline = time.monotonic() + 30
     while not os.path.exists(f"{directory}/status.json"):
         if time.monotonic() > deadline:

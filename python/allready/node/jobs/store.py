@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import socket
 from typing import Any
 
 from .. import containers, local
 from ..protocol import kind_of, load
-from ..system import entries, read, read_json
-from . import processes, records, revival
+from ..system import entries, read, read_json, write_json
+from . import processes, records, revival, units
 from .records import JobPart
 
 
@@ -37,7 +38,7 @@ def running(directory: str) -> bool:
     status = read_json(f"{directory}/status.json")
     if not status or "ending" in status:
         return False
-    return supervised(status) or (bool(status.get("revival")) and revival.is_pending(status))
+    return supervised(status) or revival.is_pending(status)
 
 
 def supervised(status: dict[str, Any]) -> bool:
@@ -45,9 +46,19 @@ def supervised(status: dict[str, Any]) -> bool:
 
 
 def sweep(directory: str) -> None:
-    """A container lives outside our unit. systemd calls this too, for a supervisor that was killed."""
+    """A container lives outside our unit."""
     if container := read_json(f"{directory}/job.json").get("container"):
         containers.remove(container["engine"], directory)
+
+
+def after_unit(directory: str) -> None:
+    """systemd calls this however the supervisor has ended."""
+    status = read_json(f"{directory}/status.json")
+    if status and "ending" not in status and not supervised(status):
+        if units.killed_by_oomd():
+            with contextlib.suppress(OSError):
+                write_json(f"{directory}/status.json", {**status, "out_of_memory": True})
+        sweep(directory)
 
 
 def ranks(directory: str) -> list[dict[str, Any]]:

@@ -57,6 +57,7 @@ class Supervisor:
         self._status: dict[str, Any] = {
             "format": FORMAT,
             "machine": store.machine(),
+            "unit": self._job.unit,
             "pid": os.getpid(),
             "process": processes.identity(os.getpid()),
         }
@@ -73,7 +74,7 @@ class Supervisor:
             self._status["restarts"] = earlier.get("restarts", 0)
             self._status.update({"gpus": earlier["gpus"]} if "gpus" in earlier else {})
             self._post_notice()
-            ending = self._run_with_restarts(rebooted=bool(earlier))
+            ending = self._run_with_restarts(earlier)
             if self._turn:
                 self._turn.end()
             if ending:
@@ -82,12 +83,18 @@ class Supervisor:
                     origin.drop_sent(self._directory, only_data=True)  # the depot has them
                 self._record(ending=asdict(ending))
 
-    def _run_with_restarts(self, rebooted: bool) -> Ending | None:
+    def _run_with_restarts(self, earlier: dict[str, Any]) -> Ending | None:
         """None where this node is going down, and the job is to go on when it is back."""
         job = self._job
-        ending = Ending("lost", [job.node], "it was restarted") if rebooted else self._run_once(0)
+        if not earlier:
+            ending = self._run_once(0)
+        elif earlier.get("out_of_memory"):
+            ending = Ending("lost", [job.node], "systemd-oomd killed the job there")
+            self._status["out_of_memory"] = True
+        else:
+            ending = Ending("lost", [job.node], "it was restarted")
         # Only a run that began is tried again. Otherwise it is the wait for a node that has failed.
-        began = self._began or (rebooted and not self._awaits_turn)
+        began = self._began or (bool(earlier) and not self._awaits_turn)
         while began and ending.reason in _WORTH_A_RESTART and self._status["restarts"] < job.max_restarts:
             restarts = self._status["restarts"] + 1
             if not self._going_down:
@@ -154,7 +161,7 @@ class Supervisor:
     def _arrange_revival(self) -> str | None:
         job = self._job
         try:
-            wanted = units.properties(job.grace_seconds + 20)
+            wanted = units.properties(job.grace_seconds + 20, revives=True)
             return revival.install(job.unit, self._directory, wanted) if job.rejoin_seconds else None
         except OSError as error:
             _say(f"The job will not outlive a reboot of this node: {error}")
@@ -199,6 +206,7 @@ class Supervisor:
     def _forget_last_run(self) -> None:
         """Its logs stay, and the next run adds to them."""
         store.sweep(self._directory)
+        self._status.pop("out_of_memory", None)
         for name in ("stopping", *(f"rank-{rank}.json" for rank in self._job.ranks)):
             with contextlib.suppress(OSError):
                 os.unlink(f"{self._directory}/{name}")

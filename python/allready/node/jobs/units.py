@@ -13,7 +13,7 @@ import sys
 import zipfile
 
 from ..firewall import job_ports
-from ..system import run, which
+from ..system import read, run, which
 
 _ARCHIVE = __file__.rpartition("/allready_node/")[0]
 # Each one quotes the command again.
@@ -32,7 +32,8 @@ def copy_out(program: str, to: str) -> None:
         file.write(source.read(f"allready_node/{program}"))
 
 
-def properties(stop_seconds: float) -> list[str]:
+def properties(stop_seconds: float, revives: bool = False) -> list[str]:
+    """With `revives`, a program that is killed is started again."""
     # systemd gives the nearest limit that it can.
     limits = ["LimitMEMLOCK=infinity", "LimitNOFILE=infinity"]
     # By default it stops the whole unit after one out-of-memory kill, which would read as a user's stop.
@@ -42,7 +43,17 @@ def properties(stop_seconds: float) -> list[str]:
         "OOMPolicy=continue",
         "KillMode=mixed",
         f"TimeoutStopSec={stop_seconds:.0f}",
+        f"Restart={'on-abnormal' if revives else 'no'}",
     ]
+
+
+def killed_by_oomd() -> bool:
+    """systemd-oomd kills a whole unit, whatever OOMPolicy says, and leaves a mark on its cgroup."""
+    group = read("/proc/self/cgroup").rpartition("0::")[2].partition("\n")[0]
+    for top in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified"):
+        with contextlib.suppress(OSError):
+            return bool(os.getxattr(top + group, "user.oomd_kill"))
+    return False
 
 
 def with_todays_groups(command: list[str]) -> list[str]:
@@ -58,12 +69,14 @@ def with_todays_groups(command: list[str]) -> list[str]:
     return command
 
 
-def start(unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20) -> bool:
+def start(
+    unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20, revives: bool = False
+) -> bool:
     """Run the archive's `verb` on `directory`, and `afterwards` however that ends. Tells whether systemd keeps it."""
     command = [sys.executable, "-I", "-S", f"{directory}/node.pyz", verb, directory]
     # Without linger the user's manager ends with the last login, and takes its units along.
     if os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
-        wanted = properties(stop_seconds)
+        wanted = properties(stop_seconds, revives)
         wanted += [f"ExecStopPost=-{sys.executable} -I -S node.pyz {afterwards} ."] if afterwards else []
         options = ["--user", "--quiet", "--collect", f"--unit={unit}", f"--working-directory={directory}"]
         literal = [word.replace("$", "$$") for word in command]  # systemd expands $ in a command
