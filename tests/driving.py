@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from allready.lab import control, host
+from allready.lab import control, host, image
 from allready.lab.layout import Lab
 from allready.node import bytecode
 from tests.commands import ROOT, run
@@ -103,6 +103,15 @@ class Site:
             copy = f"home/.opt-{node.name}"
             run(*host.as_root(["cp", "-al", str(source), str(self.lab.disk(node) / copy)])).succeeded()
             self.on(node.name, f"echo '/{copy} /opt none bind' >> /etc/fstab; mount /opt")
+        return self
+
+    def borrow_python(self):
+        """Debian 12's, for a borrowed torch on Debian 13. The only small build of torch in reach is for that one."""
+        for node in self.lab.nodes():
+            parts = ("usr/bin/python3.11", "usr/lib/python3.11", "etc/python3.11")
+            packed = str(self.lab.disk(node) / "home/.python.tar")
+            run(*host.as_root(["tar", "-C", str(image.location(12)), "-cf", packed, *parts])).succeeded()
+            self.on(node.name, "tar -C / -xf /home/.python.tar")
         return self
 
     def settle(self, nodes=None):

@@ -120,3 +120,26 @@ def test_a_pair_is_used_kept_and_undone(boot, cluster):
         assert site.mbit() > 10 * SLOW_MBIT
         site.allready("provision", "-e", "allready_cables=off").succeeded()
         assert site.everywhere(LOOK) == before
+
+
+# As Ubuntu's installer writes it for every port that it sees.
+NETPLAN = "network:\n  version: 2\n  ethernets:\n    {}:\n      dhcp4: true\n"
+
+
+def test_the_main_job_and_a_cable_outlast_netplan_and_a_reboot(boot, cluster):
+    with boot("netplan", 2, debian=13) as lab:
+        lab.inventory.write_text(lab.inventory.read_text() + "    allready_env: /opt/allready/env\n")
+        site = Cabled(lab.inventory, lab).borrow_torch(cluster).borrow_python()
+        site.wire("n1:odd7", "n2:odd0")
+        for node, port in (("n1", "odd7"), ("n2", "odd0")):
+            site.put(node, "/etc/netplan/60-spare.yaml", NETPLAN.format(port))
+            site.on(node, "chmod 600 /etc/netplan/*; netplan apply")
+        assert site.allready("provision", *AUTO).succeeded().findings == []
+        control.ask(lab, "shape", str(SLOW_MBIT))
+        site.everywhere("netplan apply")
+        assert site.mbit() > 10 * SLOW_MBIT
+        site.restart("n2")
+        waited = site.on("n2", "systemctl cat systemd-networkd-wait-online; systemctl is-system-running --wait")
+        assert ("-i odd0" in waited, waited.split()[-1]) == (True, "running")
+        assert site.allready("check", "--network").findings == []
+        assert site.mbit() > 10 * SLOW_MBIT

@@ -70,6 +70,9 @@ def create(lab: Lab, node: Node, public_key: str, fitting: gpus.Fitting) -> str:
         (upper / "etc/netplan").mkdir()
         (upper / "etc/netplan/50-lab.yaml").touch(0o600)
         (upper / "etc/netplan/50-lab.yaml").write_text(_NETPLAN.format(nic=node.nic, address=node.address))
+        # A container has no udev, and `netplan apply` stops if it cannot talk to one.
+        (upper / "usr/local/bin").mkdir(parents=True)
+        (upper / "usr/local/bin/udevadm").symlink_to("/usr/bin/true")
     gpus.install(upper, node.number, fitting)
     run("chown", "-R", "1000:1000", disk / "home" / USER)
     host_key = upper / "etc/ssh/ssh_host_ed25519_key"

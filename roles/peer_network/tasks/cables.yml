@@ -38,7 +38,7 @@
   run_once: true
   register: __allready_wiring
 
-# With them go allready-cables.service and a udev rule, which restore them, and a drop-in each that keeps
+# With them go two units and a udev rule, which restore them, and a drop-in each that keeps
 # NetworkManager and systemd-networkd off these ports.
 - name: Set the cables' addresses
   allready.cluster.cables:
