@@ -12,7 +12,7 @@ def contexts():
 
 last = torch.cuda.device_count() - 1
 torch.cuda.set_device(last)
-dist.init_process_group("nccl")
+dist.init_process_group("nccl", device_id=torch.device("cuda", last))
 tensor, other, graph = torch.ones(8, device="cuda"), torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
 dist.all_reduce(tensor)
 other += 1  # loading a kernel waits for the GPU
