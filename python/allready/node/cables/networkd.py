@@ -33,9 +33,11 @@ def _is_running() -> bool:
 
 
 def _edited_since_start() -> bool:
-    """It keeps no record of its reloads. netplan's files in /run do not count: they are written anew all the time."""
+    """It keeps no record of its reloads. Of netplan's files the sources count: any reload of systemd renders them."""
     microseconds = run("systemctl", "show", "--value", "-p", "ExecMainStartTimestampMonotonic", _UNIT).out.strip()
     started = time.time() - time.monotonic() + int(microseconds or 0) / 1e6
     files = glob.glob("/etc/systemd/network/*.net*") + glob.glob("/etc/systemd/network/*.net*.d/*.conf")
-    read_by_it = [path for path in files if path.endswith((".network", ".netdev", ".conf")) and os.path.exists(path)]
+    files += glob.glob("/etc/netplan/*.yaml")
+    endings = (".network", ".netdev", ".conf", ".yaml")
+    read_by_it = [path for path in files if path.endswith(endings) and os.path.exists(path)]
     return any(os.path.getmtime(path) > started for path in read_by_it if path != FILE)
