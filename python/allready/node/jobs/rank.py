@@ -24,37 +24,6 @@ from typing import Any
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _TORCHRUN_SECONDS = 30
 _NOT_FOUND = 127
-# `python -m`, at half the cost. torchrun computes nothing, so it can do without the shape rules of torch's operators,
-# without collecting garbage during the import, and without taking torch apart at the end.
-# When the first node's store refuses it, torch rests for half a second or more. So we first wait for that to listen.
-_TORCHRUN = """
-import gc, importlib, os, socket, sys, time, types
-del sys.argv[0]
-sys.path[:] = filter(None, sys.path)
-sys.modules["torch._meta_registrations"] = types.ModuleType("torch._meta_registrations")
-gc.disable()
-try:
-    run = importlib.import_module(sys.argv[0])
-except Exception:
-    os.execv(sys.executable, [sys.executable, "-m", *sys.argv])
-gc.freeze()
-gc.enable()
-options = dict(option.partition("=")[::2] for option in sys.argv)
-leader, _, port = options.get("--rdzv-endpoint", "").rpartition(":")
-deadline = time.monotonic() + 5
-while options.get("--node-rank", "0") != "0" and time.monotonic() < deadline:
-    try:
-        socket.create_connection((leader.strip("[]"), port), 1).close()
-    except ConnectionRefusedError:
-        time.sleep(0.02)
-        continue
-    except OSError:
-        pass  # torch tells of it
-    break
-run.main()
-sys.stdout.flush()
-os._exit(0)
-"""
 
 
 def become_torchrun(directory: str, port: str, restarts: str) -> int:
@@ -63,7 +32,9 @@ def become_torchrun(directory: str, port: str, restarts: str) -> int:
     options = [option.replace("{port}", port) for option in job["torchrun"]]
     path = f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}"
     env = {**os.environ, "PATH": path, **job["env"], "ALLREADY_JOB_DIR": directory, "ALLREADY_RESTARTS": restarts}
-    os.execve(sys.executable, [sys.executable, "-c", _TORCHRUN, "torch.distributed.run", *options, __file__], env)
+    # As with the torchrun command, a module of the project's must not hide one that torchrun imports.
+    python = [sys.executable, "-P"] if sys.version_info >= (3, 11) else [sys.executable]
+    os.execve(sys.executable, [*python, "-m", "torch.distributed.run", *options, __file__], env)
 
 
 def run_rank() -> int:
@@ -118,7 +89,7 @@ def run_rank() -> int:
         time.sleep(0.2)
     # It may have left the last of its writing to a process in the background.
     if not (status or record.get("told_to_stop")):
-        _until(lambda: not _reap_orphans(child) or os.path.exists(stopping), job.get("grace_seconds", 0))
+        _until(lambda: not _reap_orphans(child) or os.path.exists(stopping), job["grace_seconds"])
         record.update(left_running=_reap_orphans(child) and not os.path.exists(stopping))
     save(exit=status, ended=time.time())
     # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
@@ -130,29 +101,30 @@ def run_rank() -> int:
 def _command(job: dict[str, Any]) -> list[str]:
     """A script of the project runs by its first line, whether or not it is marked executable."""
     program, *arguments = job["command"]
-    if not job.get("no_python"):
+    if not job["no_python"]:
         return [sys.executable, "-u", program, *arguments]
     if not program.startswith("./"):
         return [program, *arguments]
-    with open(program, "rb") as file:
-        text = file.read(1 << 20)
-    if b"\0" in text[:1024]:
+    with open(program, encoding="utf-8-sig", errors="surrogateescape") as file:
+        text, line_ends = file.read(1 << 20), file.newlines
+    if "\0" in text[:1024]:
         return [program, *arguments]
-    first = os.fsdecode(text.removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]).strip()
+    first = text.partition("\n")[0].strip()
     runner = first[2:].split(maxsplit=1) if first.startswith("#!") else [shutil.which("bash") or "sh"]
-    # A shell takes the line ends of Windows for a part of each command.
-    if runner[-1].endswith("sh") and (b"\r\n" in text or text.startswith(codecs.BOM_UTF8)):
-        clean = os.fsdecode(text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
-        return [*runner, "-c", clean, program, *arguments]
+    # A shell takes the line ends of Windows for a part of each command, and stumbles over its byte-order mark.
+    with open(program, "rb") as raw:
+        from_windows = "\r\n" in (line_ends or ()) or raw.read(3) == codecs.BOM_UTF8
+    if runner[-1].endswith("sh") and from_windows:
+        return [*runner, "-c", text, program, *arguments]
     return [*runner, program, *arguments]
 
 
 def _environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
-    env = {"PYTHONUNBUFFERED": "1", **os.environ} if job.get("no_python") else dict(os.environ)
+    env = {"PYTHONUNBUFFERED": "1", **os.environ} if job["no_python"] else dict(os.environ)
     # The supervisors do the restarting, and scripts look for torchrun's own count.
     env["TORCHELASTIC_RESTART_COUNT"] = env.pop("ALLREADY_RESTARTS", "0")
     env["TORCHELASTIC_MAX_RESTARTS"] = str(job["max_restarts"])
-    if overlay := job.get("overlay"):
+    if overlay := job["overlay"]:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), *overlay]))
         env["PATH"] = f"{overlay[0]}/bin:{env['PATH']}"
     return {**env, **_watching(directory, job, env)}
@@ -160,7 +132,7 @@ def _environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
 
 def _watching(directory: str, job: dict[str, Any], env: Mapping[str, str]) -> dict[str, str]:
     """The watcher takes its directory and its variable out again, before the script starts."""
-    if not job.get("watch") or sys.version_info < (3, 9):
+    if not job["watch"] or sys.version_info < (3, 9):
         return {}
     # Older releases of torch record nothing unless told to. Newer ones warn of the name that those know.
     old, new = "TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE"
