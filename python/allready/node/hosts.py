@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import ipaddress
 import os
-import shutil
-import tempfile
 from dataclasses import dataclass
 
 from . import blocks
+from .system import run, write
 
 PATH = "/etc/hosts"
 _REMARK = ": cluster nodes. Edits inside this block are undone."
@@ -74,26 +72,15 @@ def load() -> str:
 
 
 def save(text: str) -> None:
-    path = os.path.realpath(PATH)
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".hosts.allready-")
+    path, data = os.path.realpath(PATH), text.encode(errors="surrogateescape")
     try:
-        with open(descriptor, "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
-            file.flush()
-            os.fsync(descriptor)
-        os.chmod(temporary, 0o644)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copystat(path, temporary)  # the SELinux label too
-        os.utime(temporary)  # resolvers watch the time
-        try:
-            os.replace(temporary, path)
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                raise
-            shutil.copyfile(temporary, path)  # a bind mount cannot be replaced
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
+        write(path, data, os.stat(path).st_mode & 0o7777 if os.path.exists(path) else 0o644)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        with open(path, "wb") as file:  # a bind mount cannot be replaced
+            file.write(data)
+    run("restorecon", path)
 
 
 def _fields(line: str) -> list[str]:

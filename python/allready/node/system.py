@@ -146,10 +146,13 @@ def entries(directory: str) -> list[str]:
 
 
 def write(path: str, data: bytes, mode: int) -> None:
+    """After a power cut the file is as it was, or whole."""
     descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".writing-")
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
+            file.flush()
+            os.fsync(descriptor)
         os.chmod(temporary, mode)
         os.replace(temporary, path)
     except OSError:

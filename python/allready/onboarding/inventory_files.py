@@ -2,13 +2,12 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from allready.model.errors import InputError
+from allready.node.system import write
 from allready.onboarding.inventory_text import USERS, CannotEdit
 
 
@@ -18,20 +17,13 @@ class Edit:
     text: str
 
     def save(self) -> None:
+        target = self.path.resolve()
         try:
-            self._replace(self.path.resolve())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            mode = target.stat().st_mode & 0o7777 if target.exists() else 0o644
+            write(str(target), self.text.encode(errors="surrogateescape"), mode)
         except OSError as error:
             raise InputError(f"{self.path} cannot be written: {error}.", "Name a place where you may write.") from None
-
-    def _replace(self, target: Path) -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("wb", dir=target.parent, prefix=".", delete=False) as file:
-            file.write(self.text.encode(errors="surrogateescape"))
-        if target.exists():
-            shutil.copymode(target, file.name)
-        else:
-            os.chmod(file.name, 0o644)
-        os.replace(file.name, target)
 
 
 def prepare(files: list[Path], change: Callable[[str], str], by_hand: str) -> Edit:
