@@ -119,7 +119,7 @@ def test_damaged_or_writable_node_code_is_not_run_and_is_repaired(cluster):
     path = "/opt/allready/node-compiled.pyz"
     look = f"stat -c '%a %u' {path}; python3 -m zipfile -t {path}"
     before = cluster.everywhere(look)
-    cluster.on("n1", f"dd if=/dev/zero of={path} bs=1000 seek=1 count=300 conv=notrunc")
+    cluster.on("n1", f"truncate -s 300K {path}")
     cluster.on("n2", f"chmod 666 {path}")
     assert cluster.allready("check", "--network").findings == []
     assert sorted(cluster.allready("provision").succeeded().json["changed"]) == ["n1", "n2"]

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import base64
-import binascii
 import contextlib
 import hashlib
 import io
 import json
-import marshal
 import os
+import py_compile
+import tempfile
 import zipfile
+import zlib
 from dataclasses import dataclass
-from importlib import util
 
 from . import environment, protocol
 from .system import NodeError, read, run, which, write
 
 PROGRAM, COMPILED = f"{environment.ROOT}/node.pyz", f"{environment.ROOT}/node-compiled.pyz"
-_SEAL_BYTES = 72
 
 
 @dataclass
@@ -54,33 +53,24 @@ def install(contents: dict[str, str], dry: bool) -> list[dict[str, str]]:
 
 
 def compiled_is_sound() -> bool:
-    """The bootstrap in `allready.plugins.remote` makes the same test before it runs the file."""
     try:
-        with open(COMPILED, "rb") as file:
-            facts, data = os.fstat(file.fileno()), file.read()
-    except OSError:
+        with zipfile.ZipFile(COMPILED) as archive:
+            intact = archive.testzip() is None and archive.comment.decode() == environment.sha256(PROGRAM)
+    except (OSError, ValueError, zipfile.BadZipFile, zlib.error):
         return False
-    sealed = data == _sealed(data[:-_SEAL_BYTES], environment.sha256(PROGRAM) or "")
-    return sealed and (facts.st_uid, facts.st_mode & 0o7777) == (0, 0o644)
-
-
-def _sealed(body: bytes, digest: str) -> bytes:
-    """Ends in the hash of the archive that it was made from, and its own checksum."""
-    return b"%b%b%08x" % (body, digest.encode(), binascii.crc32(body))
+    return intact and (os.stat(COMPILED).st_uid, os.stat(COMPILED).st_mode & 0o7777) == (0, 0o644)
 
 
 def _compiled(archive: bytes) -> bytes:
-    """With bytecode beside each source, which another version of Python passes over."""
-    result = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(archive)) as sources, zipfile.ZipFile(result, "w") as both:
-        both.comment = bytes(_SEAL_BYTES)
-        for name in sources.namelist():
-            both.writestr(zipfile.ZipInfo(name), source := sources.read(name), zipfile.ZIP_DEFLATED)
-            code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
-            # Flag 1: it is not to be compared with its source.
-            head = util.MAGIC_NUMBER + b"\1\0\0\0" + util.source_hash(source)
-            both.writestr(zipfile.ZipInfo(f"{name}c"), head + code, zipfile.ZIP_DEFLATED)
-    return _sealed(result.getvalue()[:-_SEAL_BYTES], hashlib.sha256(archive).hexdigest())
+    """With bytecode beside each source, which another version of Python passes over. It ends in the archive's hash."""
+    result = io.BytesIO(archive)
+    with tempfile.TemporaryDirectory() as work, zipfile.ZipFile(result, "a", zipfile.ZIP_DEFLATED) as both:
+        both.comment = hashlib.sha256(archive).hexdigest().encode()
+        for name in both.namelist():
+            unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+            py_compile.compile(both.extract(name, work), f"{work}/code", name, True, invalidation_mode=unchecked)
+            both.write(f"{work}/code", f"{name}c")
+    return result.getvalue()
 
 
 def shown(path: str, text: str) -> list[str]:

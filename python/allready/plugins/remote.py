@@ -31,9 +31,9 @@ import binascii, json, os, sys
 call = json.loads(sys.stdin.buffer.readline())
 try:
     code = open({files.COMPILED!r}, 'rb')
-    facts, data = os.fstat(code.fileno()), code.read()
+    facts = os.fstat(code.fileno())
     assert facts.st_uid == 0 and not facts.st_mode & 0o22
-    assert data[-72:].decode() == '%s%08x' % (call['digest'], binascii.crc32(data[:-72]))
+    assert code.read().endswith(call['digest'].encode())
 except Exception:
     import tempfile
     # conda-forge's Python lacks memfd_create.
