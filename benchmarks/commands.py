@@ -10,7 +10,6 @@ from pathlib import Path
 from allready.lab import control
 from allready.lab.faults import FAULTS
 from allready.lab.layout import Lab
-from allready.storage import paths
 from benchmarks.timing import REPEATS, by_hand, medians, over_ssh, report, timed
 from tests.commands import run
 from tests.driving import BIN, Site, allready
@@ -75,8 +74,6 @@ def first_provision(donor: Site) -> None:
 
         def one_round() -> tuple[float, float, float]:
             boot()
-            for compiled in paths.cache().glob("wheels/*/bytecode-*.zip"):  # or its making would not be counted
-                compiled.unlink()
             ready = timed(lambda: site.allready("provision").succeeded())
             settled = ready + timed(site.settle)
             boot()

@@ -76,9 +76,6 @@ class EveryWheel:
     def ensure(self, build, target, lock):
         pass
 
-    def bytecode(self, lock, target, nodes):
-        return None
-
 
 def provision(seen, supply, concerns=CONCERNS):
     """The plan, where each node that is asked can install `supply`."""

@@ -43,4 +43,3 @@ class EnvironmentStep:
     wheels: list[Wheel]
     installer: Wheel | None
     earlier_pins: list[str] = field(default_factory=list)
-    bytecode: Wheel | None = None

@@ -16,24 +16,6 @@ with contextlib.suppress(OSError), open("/proc/self/autogroup", "w") as group:
     group.write("19")
 compileall.compile_dir(sys.argv[1], rx=re.compile(sys.argv[2]), quiet=2, workers=0)
 """
-_UNPACK = """
-import importlib.util as util, os, struct, sys, sysconfig, zipfile, zlib
-archive = zipfile.ZipFile(sys.argv[1])
-assert archive.comment == util.MAGIC_NUMBER
-top = sysconfig.get_path("purelib")
-for name in archive.namelist():
-    if os.path.isfile(source := f"{top}/{name}") and ".." not in name.split("/"):
-        facts, cached = os.stat(source), util.cache_from_source(source)
-        os.makedirs(os.path.dirname(cached), exist_ok=True)
-        with open(cached, "wb") as file:
-            file.write(util.MAGIC_NUMBER + struct.pack("<III", 0, int(facts.st_mtime), facts.st_size))
-            file.write(zlib.decompress(archive.read(name)))
-"""
-
-
-def unpack(environment: str, archive: str) -> bool:
-    """What the controller has compiled. Each file is tied to its source here, so an edit of that still counts."""
-    return not run(f"{environment}/bin/python", "-I", "-c", _UNPACK, archive, seconds=3600).status
 
 
 def compile_when_idle(environment: str) -> None:

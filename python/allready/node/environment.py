@@ -81,7 +81,6 @@ def build(
     installer: Wheel,
     inbox: str,
     with_torch: bool = True,
-    compiled: Wheel | None = None,
 ) -> bool:
     """Take new wheels from `inbox`, build, try, and only then point `root`/env at the result. False if it was there."""
     os.umask(0o022)
@@ -94,12 +93,11 @@ def build(
         if previous.id == identity:
             return False
         _prune(root, keep={previous.path})
-        for wheel in filter(None, (*wheels, installer, compiled)):
+        for wheel in (*wheels, installer):
             accept(wheel, inbox, f"{root}/wheels")
         target = tempfile.mkdtemp(dir=f"{root}/envs", prefix=f"{identity}-")
         try:
             _install(root, target, python, wheels, installer)
-            complete = compiled is not None and bytecode.unpack(target, f"{root}/wheels/{compiled.file}")
             if with_torch:  # this also writes the bytecode that every job needs
                 must(f"{target}/bin/python", "-I", "-c", "import os, torch.distributed.run; os._exit(0)", seconds=600)
             else:
@@ -114,7 +112,6 @@ def build(
         _switch(f"{root}/env", target)
         if with_torch:
             bytecode.stop()
-        if with_torch and not complete:
             bytecode.compile_when_idle(target)
         for name in set(entries(f"{root}/wheels")) - {wheel.file for wheel in (*wheels, installer)}:
             os.unlink(f"{root}/wheels/{name}")

@@ -118,11 +118,6 @@ def _add_torch(
         needed = {first} if made.image and made.image.recipe else set()
     for platform in needed:
         cache.ensure(chosen.solution.build, platform, stack.locks[str(platform)])
-        builders = [steps for name, steps in made.nodes.items() if chosen.platforms[name] == platform]
-        builders = [steps for steps in builders if steps.environment]
-        compiled = cache.bytecode(stack.locks[str(platform)], platform, len(builders))
-        for steps in builders:
-            steps.environment = steps.environment and replace(steps.environment, bytecode=compiled)
     return stack
 
 

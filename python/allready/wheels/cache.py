@@ -19,7 +19,7 @@ from allready.node.environment import Wheel, sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
 from allready.storage.paths import stored
-from allready.wheels import bytecode, own, tools
+from allready.wheels import own, tools
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)
@@ -80,9 +80,6 @@ class WheelCache:
         stored(itself).parent.mkdir(parents=True, exist_ok=True)
         stored(itself).write_bytes(data)
         return Lock(lock.pins, [*lock.wheels, itself], lock.installer)
-
-    def bytecode(self, lock: Lock, platform: Platform, nodes: int) -> Wheel | None:
-        return None if self._dry else bytecode.for_nodes(lock, platform, nodes)
 
     def ensure(self, build: Build, platform: Platform, lock: Lock) -> None:
         """Have every wheel of `lock` in the cache, intact."""

@@ -26,7 +26,7 @@ class ActionModule(NodeStep):
     def lacking_wheels(self, wanted: EnvironmentStep, root: str = environment.ROOT) -> Lacking:
         if self._task.check_mode or not wanted.installer:
             return {}
-        wheels = [*wanted.wheels, wanted.installer, *filter(None, [wanted.bytecode])]
+        wheels = [*wanted.wheels, wanted.installer]
         missing = self.call(HOURS, environment.missing_wheels, root, wheels)
         return _blobs([wheel for wheel in wheels if wheel.file in missing])
 
@@ -54,9 +54,7 @@ class ActionModule(NodeStep):
         self.result.update(changed=True, diff=protocol.diff(environment.CURRENT, wanted.earlier_pins, wanted.pins))
         if wanted.installer and not self._task.check_mode:
             parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
-            self.result["changed"] = self.call(
-                HOURS, environment.build, environment.ROOT, *parts, compiled=wanted.bytecode
-            )
+            self.result["changed"] = self.call(HOURS, environment.build, environment.ROOT, *parts)
 
     def controller(self, wanted: EnvironmentStep, depots: PerNode[str]) -> None:
         self.result.update(changed=True, diff=protocol.diff(login.ROOT, [], ["allready", *wanted.pins]))
