@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import gc
 import hashlib
 import inspect
 import json
@@ -50,7 +49,6 @@ _SYSTEM_PYTHON = '"$(PATH=/usr/bin:$PATH; command -v python3 || echo python3)"'
 _COMMAND = "import sys; exec(__import__('json').loads(sys.stdin.buffer.readline()))"
 # Made here, in Ansible's main process, and not again in each worker that it forks.
 _ARCHIVE, _DIGEST = base64.b64encode(archive.build()).decode(), hashlib.sha256(archive.build()).hexdigest()
-gc.freeze()  # a worker's collector would otherwise touch, and so copy, all that the main process holds
 
 
 class NodeStep(Step):

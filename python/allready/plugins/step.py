@@ -1,6 +1,5 @@
 """The base of our action plugins. A task names a method with `step`, and its other arguments are that method's own."""
 
-import gc
 import json
 import time
 from collections.abc import Iterable, Mapping
@@ -8,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 from ansible.plugins.action import ActionBase
-from ansible.plugins.loader import filter_loader, test_loader
 from ansible.utils.display import Display
 
 from allready.config.schema import BadVariable
@@ -27,13 +25,6 @@ from allready.runner import channel
 
 T = TypeVar("T")
 _DROPPED = Failure("refused", "It dropped out of the play.")
-
-gc.set_threshold(100_000)  # a run makes many objects and little garbage
-# Ansible imports this module before it forks a worker for each node and task, which would each load these again.
-for _name in ("d", "default", "hash", "join", "length", "list"):
-    filter_loader.get(_name)
-for _name in ("defined", "none"):
-    test_loader.get(_name)
 
 
 @dataclass
