@@ -8,24 +8,22 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 
+import charset_normalizer
+
 _PIECE = 1 << 20
 # Pieces overlap, so that a message and its traceback are whole in one of them.
 _OVERLAP = 1 << 13
 _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _ESCAPED_COLOURS = re.compile(rb"(?:\\u001b|\\x1b|\\033|\^\[|\xe2\x90\x9b)\[[0-9;]*m")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 def pieces(source: io.BufferedReader) -> Iterator[bytes]:
     blocks = _unpacked(source) if source.peek(2)[:2] == b"\x1f\x8b" else iter(lambda: source.read(_PIECE), b"")
     data = next(blocks, b"")
-    encoding = _wide_encoding(data)
-    decoder = codecs.getincrementaldecoder(encoding)(errors="replace") if encoding else None
+    # Only a wide encoding has a NUL in every line. Whatever else a log is in, its messages are ASCII.
+    wide = charset_normalizer.from_bytes(data[:4096], cp_isolation=_WIDE).best() if b"\0" in data[:4096] else None
+    decoder = codecs.getincrementaldecoder(wide.encoding)(errors="replace") if wide else None
     short, carried = len(data) < _PIECE, b""
     data = data.removeprefix(codecs.BOM_UTF8)
     while data:
@@ -53,15 +51,6 @@ def _unpacked(source: io.BufferedReader) -> Iterator[bytes]:
         if not any_read:
             raise OSError(f"it is a damaged gzip file ({error})") from None
     yield bytes(block)
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, name in _MARKS:
-        if start.startswith(mark):
-            return name
-    even, odd = (start[offset:4096:2] for offset in (0, 1))
-    mostly_nul = [half.count(0) > len(half) * 0.7 for half in (even, odd)]
-    return {(False, True): "utf-16-le", (True, False): "utf-16-be"}.get((mostly_nul[0], mostly_nul[1]))
 
 
 def _cleaned(data: bytes) -> bytes:
