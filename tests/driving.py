@@ -8,7 +8,7 @@ from pathlib import Path
 
 from allready.lab import control, host, image
 from allready.lab.layout import Lab
-from allready.node import bytecode
+from allready.node.setup import bytecode
 from tests.commands import ROOT, run
 
 BIN = Path(sys.executable).parent

@@ -6,12 +6,13 @@ from allready.config.scope import CONCERNS
 from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.lock import Lock
-from allready.node.environment import Environment, Wheel
-from allready.node.gpu.devices import Device, Gpus
-from allready.node.gpu.smi import Card, Reading
-from allready.node.interfaces import Interface, Route
-from allready.node.packages.model import Supply
-from allready.node.setup import Setup
+from allready.node.facts.environment import Environment
+from allready.node.facts.gpu.devices import Device, Gpus
+from allready.node.facts.gpu.smi import Card, Reading
+from allready.node.facts.interfaces import Interface, Route
+from allready.node.setup.environments import Wheel
+from allready.node.setup.packages.model import Supply
+from allready.node.setup.state import Setup
 from allready.node.survey import Survey, System
 from allready.plugins import planning
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from allready.bench import culprit, history, investigation, plan, speed
 from allready.bench.culprit import Alone, Pair
 from allready.model.findings import Finding, Outcome
-from allready.node.rdma import Port
+from allready.node.facts.rdma import Port
 from allready.report import page
 from allready.storage import history as stored_history
 from tests.made_up import cluster, survey

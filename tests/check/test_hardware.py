@@ -14,13 +14,13 @@ from allready.check.evidence import Evidence
 from allready.config.request import Request
 from allready.jobs import plan
 from allready.model.state import Peer, State
-from allready.node import pcie, rdma
-from allready.node.gpu import condition, devices
-from allready.node.gpu.condition import Condition
-from allready.node.health import Health
-from allready.node.pcie import Lanes, Slot
-from allready.node.probe.observations import GpuTrial, Observed, Torch
-from allready.node.rdma import Port
+from allready.node.facts import pcie, rdma
+from allready.node.facts.gpu import condition, devices
+from allready.node.facts.gpu.condition import Condition
+from allready.node.facts.health import Health
+from allready.node.facts.pcie import Lanes, Slot
+from allready.node.facts.rdma import Port
+from allready.node.run.probe.observations import GpuTrial, Observed, Torch
 from allready.readiness import rail_rules
 from tests.commands import ROOT
 from tests.made_up import cluster, gpus, nic, survey

@@ -16,13 +16,13 @@ from allready.jobs import plan as job_plan
 from allready.jobs import runtime
 from allready.model.codec import typed
 from allready.network import fabric, nccl
-from allready.node import health, rdma
-from allready.node.gpu.installation import Installation, Kernel
-from allready.node.gpu.smi import Process
-from allready.node.health import Health
-from allready.node.probe import surroundings
-from allready.node.probe.observations import GpuTrial, Observed, Path, Resources, Torch, fold
-from allready.node.rdma import Port
+from allready.node.facts import health, rdma
+from allready.node.facts.gpu.smi import Process
+from allready.node.facts.health import Health
+from allready.node.facts.rdma import Port
+from allready.node.run.probe import surroundings
+from allready.node.run.probe.observations import GpuTrial, Observed, Path, Resources, Torch, fold
+from allready.node.setup.installation import Installation, Kernel
 from allready.readiness import gpu_rules
 from tests.made_up import cluster, gpus, nic, survey
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from allready.check import plan
 from allready.network import fabric
-from allready.node.probe.observations import fold
+from allready.node.run.probe.observations import fold
 from tests.made_up import cluster, survey
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from allready.node import bytecode
+from allready.node.setup import bytecode
 from tests.commands import run
 from tests.e2e import emulated
 
@@ -56,7 +56,7 @@ def test_a_soft_roce_port_is_found_and_one_that_goes_down_is_named(site):
     try:
         assert site.allready("check", "--network", "-e", "allready_rdma=any").errors == []
         site.allready("provision", "-e", "allready_rdma=any", "-e", "network_only=true").succeeded()
-        surveyed = "import sys; sys.path.insert(0, '/opt/allready/node.pyz'); from allready_node import rdma; print(*[(p.name, p.nic, p.gid_index) for p in rdma.ports()])"
+        surveyed = "import sys; sys.path.insert(0, '/opt/allready/node.pyz'); from allready_node.facts import rdma; print(*[(p.name, p.nic, p.gid_index) for p in rdma.ports()])"
         assert site.on("n1", f'python3 -c "{surveyed}"') == "('rxe0:1', 'eth1', 1)\n"
         for node in ("n1", "n2"):
             site.on(node, "ip link add rail type veth peer name far; ip link set far up; ip link set rail up")

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.node.jobs import control
-from allready.node.jobs.records import Excerpt
+from allready.node.run import control
+from allready.node.run.records import Excerpt
 from allready.report.job_output import JobOutput
 
 CRASH = (

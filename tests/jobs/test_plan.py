@@ -6,10 +6,10 @@ from allready.bench import plan as bench
 from allready.config.request import Request
 from allready.jobs import plan
 from allready.model.errors import Refusal
-from allready.node.containers import Engine
-from allready.node.environment import Environment
-from allready.node.gpu.smi import Process
-from allready.node.rdma import Port
+from allready.node.facts.engines import Engine
+from allready.node.facts.environment import Environment
+from allready.node.facts.gpu.smi import Process
+from allready.node.facts.rdma import Port
 from tests.made_up import cluster, gpus, nic, survey
 
 

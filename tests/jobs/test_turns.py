@@ -13,8 +13,8 @@ from allready.config.scope import Scope
 from allready.jobs import selection
 from allready.model.errors import Refusal
 from allready.model.state import Drain, Peer, State
-from allready.node.jobs import board, turns
-from allready.node.jobs.board import Notice
+from allready.node.run import board, turns
+from allready.node.run.board import Notice
 from tests.made_up import cluster, gpus, survey
 
 GPUS = list("abcd")

@@ -12,7 +12,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from allready.node.watch.progress import Progress
+from allready.node.run.watch.progress import Progress
 from tests import torches
 from tests.commands import ROOT, eventually
 from tests.nccl.scenes import FAULTS, HERE, RELEASES, SCRIPT, SOUND, stand_in

@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import pytest
 
-from allready.node.jobs.records import Job
-from allready.node.watch.judge import Judge
-from allready.node.watch.progress import Progress
-from allready.node.watch.stacks import Stack
+from allready.node.run.records import Job
+from allready.node.run.watch.judge import Judge
+from allready.node.run.watch.progress import Progress
+from allready.node.run.watch.stacks import Stack
 from tests.nccl import recordings
 from tests.nccl.scenes import FAULTS, RELEASES, SOUND, STALL_SECONDS
 

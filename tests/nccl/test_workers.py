@@ -12,7 +12,7 @@ from tests.nccl.scenes import HERE, RELEASES, stand_in
 from tests.watch.local import local_job
 
 pytestmark = pytest.mark.nccl
-WORKERS = PACKAGE / "node/workers"
+WORKERS = PACKAGE / "node/run/workers"
 
 
 @pytest.fixture(params=RELEASES)

@@ -5,7 +5,7 @@ import pytest
 from allready.model.errors import Refusal
 from allready.model.state import Peer, State
 from allready.network import fabric, peers, ports
-from allready.node.setup import Setup
+from allready.node.setup.state import Setup
 from tests.made_up import cluster, nic, survey
 
 DOCKER = nic("docker0", "172.17.0.1/16", kind="bridge")

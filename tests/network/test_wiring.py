@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allready.network import wiring
-from allready.node.cables.discovery import Heard, Hearing
+from allready.node.setup.cables.discovery import Heard, Hearing
 from tests.made_up import cluster, nic, survey
 
 

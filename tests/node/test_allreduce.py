@@ -11,7 +11,7 @@ pytestmark = pytest.mark.torch
 
 @pytest.fixture(scope="module")
 def worker():
-    from allready.node.workers import allreduce
+    from allready.node.run.workers import allreduce
 
     return allreduce
 
@@ -46,7 +46,7 @@ def test_a_gpu_node_without_working_cuda_is_an_error(worker, monkeypatch):
 
 
 def test_the_file_runs_alone_under_a_plain_torchrun(tmp_path):
-    (tmp_path / "allreduce.py").write_bytes((PACKAGE / "node/workers/allreduce.py").read_bytes())
+    (tmp_path / "allreduce.py").write_bytes((PACKAGE / "node/run/workers/allreduce.py").read_bytes())
     torchrun = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     result = run(
         *torchrun, "allreduce.py", "--device=cpu", "--max-bytes=5000", cwd=tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"}
@@ -87,7 +87,7 @@ dist.destroy_process_group()
 
 
 def test_each_collective_is_verified_element_by_element(worker, tmp_path):
-    (tmp_path / "allreduce.py").write_bytes((PACKAGE / "node/workers/allreduce.py").read_bytes())
+    (tmp_path / "allreduce.py").write_bytes((PACKAGE / "node/run/workers/allreduce.py").read_bytes())
     (tmp_path / "verify.py").write_text(VERIFY)
     torchrun = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=3", "verify.py"]
     result = run(*torchrun, cwd=tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"}).succeeded()

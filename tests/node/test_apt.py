@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from allready.node import system
-from allready.node.packages import apt
+from allready.node.setup.packages import apt
 from allready.node.system import NodeError
 from allready.stack import supply
 from tests.commands import run

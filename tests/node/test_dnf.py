@@ -2,7 +2,7 @@
 
 import pytest
 
-from allready.node.packages import dnf
+from allready.node.setup.packages import dnf
 from allready.node.system import Done
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from allready.node import dns
+from allready.node.facts import dns
 from allready.node.system import TIMED_OUT, Done
 
 RESOLVED = "gpu1: 192.0.2.1      -- link: eno1\n      2001:db8::1    -- link: eno1\n\n-- Data from: {}\n"

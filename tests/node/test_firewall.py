@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allready.network import ports
-from allready.node.firewall import iptables, nftables, ufw
-from allready.node.firewall.policy import Policy
+from allready.node.setup.firewall import iptables, nftables, ufw
+from allready.node.setup.firewall.policy import Policy
 
 POLICY = Policy(["10.0.0.1", "fd00::2"], [[29400, 29599]], [[29400, 29599]], [22], True, ["192.0.2.1"])
 BAN = [{"match": {}}, {"reject": None}]

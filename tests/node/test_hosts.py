@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.node import hosts
+from allready.node.setup import hosts
 
 ENTRIES = [hosts.HostLine("10.0.0.1", ["n1.lab.test", "n1"]), hosts.HostLine("10.0.0.2", ["n2"])]
 ADDRESSES = st.sampled_from(["127.0.0.1", "127.0.1.1", "10.0.0.1", "10.9.9.9", "::1"])

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from allready.node.impersonation import Answer, as_each
+from allready.node.setup.impersonation import Answer, as_each
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

@@ -1,6 +1,6 @@
 import re
 
-from allready.node import owned, removal
+from allready.node.setup import owned, removal
 from tests.commands import ROOT
 
 THEIRS = [

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from allready.node.gpu import devices, smi, usage
+from allready.node.facts.gpu import devices, smi, usage
 from allready.node.system import Done
 from allready.readiness import gpu_rules
 from tests.commands import ROOT

@@ -13,7 +13,7 @@ from dataclasses import asdict
 import pytest
 
 from allready.jobs import verdict
-from allready.node.jobs import control, records, store
+from allready.node.run import control, records, store
 from allready.storage.paths import PACKAGE
 from tests.commands import eventually
 from tests.watch.local import SUPERVISE
@@ -39,7 +39,7 @@ def start(tmp_path, monkeypatch):
             )
             torchrun.chmod(0o755)
             os.makedirs(f"{directory}/work")
-            shutil.copy(PACKAGE / "node/jobs/rank.py", directory)
+            shutil.copy(PACKAGE / "node/run/rank.py", directory)
             job = records.Job(
                 JOB,
                 node,
@@ -57,7 +57,7 @@ def start(tmp_path, monkeypatch):
             )
             with open(f"{directory}/job.json", "w") as file:
                 json.dump(asdict(job), file)
-            shortened = f"from allready.node.jobs import peers; peers._IDLE_PATIENCE = {idle_patience}; "
+            shortened = f"from allready.node.run import peers; peers._IDLE_PATIENCE = {idle_patience}; "
             started.append(subprocess.Popen([sys.executable, "-c", shortened + SUPERVISE, directory]))
         logs = [f"{records.directory(JOB, node)}/rank-{rank}.log" for rank, node in enumerate("ab")]
         # A job that fails at once on one node may never start on the other.

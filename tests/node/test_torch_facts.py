@@ -3,7 +3,7 @@ import sysconfig
 
 import pytest
 
-from allready.node.workers import torch_facts
+from allready.node.run.workers import torch_facts
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="this machine has no gcc")

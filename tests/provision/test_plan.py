@@ -7,14 +7,14 @@ import pytest
 from allready.config.scope import CONCERNS
 from allready.model import state as states
 from allready.model.errors import Refusal
-from allready.node import containers
-from allready.node.containers import Engine
-from allready.node.environment import Environment
-from allready.node.firewall import nftables
-from allready.node.gpu.installation import Installation, Kernel
-from allready.node.gpu.smi import Process
-from allready.node.packages.model import Package, Supply
-from allready.node.setup import Setup
+from allready.node.facts import engines
+from allready.node.facts.engines import Engine
+from allready.node.facts.environment import Environment
+from allready.node.facts.gpu.smi import Process
+from allready.node.setup.firewall import nftables
+from allready.node.setup.installation import Installation, Kernel
+from allready.node.setup.packages.model import Package, Supply
+from allready.node.setup.state import Setup
 from allready.node.survey import System
 from allready.provision import verdict
 from tests.made_up import cluster, gpus, provision, survey
@@ -353,7 +353,7 @@ def test_docker_from_snap_is_refused(tmp_path, monkeypatch):
     (tmp_path / "snap").touch(0o755)
     (tmp_path / "docker").symlink_to("snap")
     monkeypatch.setenv("PATH", str(tmp_path))
-    made = planned(survey("n1", engine=containers.inspect("docker", None, "admin")), runtime="docker")
+    made = planned(survey("n1", engine=engines.inspect("docker", None, "admin")), runtime="docker")
     assert (made.image, made.findings[0].cause) == (None, "environment-missing")
     assert "snap remove docker" in made.findings[0].fix
 

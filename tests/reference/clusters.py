@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from allready.node.containers import Engine
-from allready.node.environment import Environment
-from allready.node.gpu.devices import Device, Gpus
-from allready.node.gpu.installation import Installation, Kernel
-from allready.node.gpu.smi import Card, Reading
-from allready.node.health import Health
-from allready.node.packages.model import Package
-from allready.node.rdma import Port
-from allready.node.setup import Setup
+from allready.node.facts.engines import Engine
+from allready.node.facts.environment import Environment
+from allready.node.facts.gpu.devices import Device, Gpus
+from allready.node.facts.gpu.smi import Card, Reading
+from allready.node.facts.health import Health
+from allready.node.facts.rdma import Port
+from allready.node.setup.installation import Installation, Kernel
+from allready.node.setup.packages.model import Package
+from allready.node.setup.state import Setup
 from allready.node.survey import System
 from tests.made_up import cluster, nic, survey
 

@@ -13,10 +13,10 @@ from allready.config.scope import CONCERNS
 from allready.jobs import plan as jobs
 from allready.model.errors import Refusal
 from allready.network import fabric
-from allready.node.containers import Engine
-from allready.node.gpu import smi, usage
-from allready.node.jobs.records import Ending, Report
-from allready.node.probe.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.node.facts.engines import Engine
+from allready.node.facts.gpu import smi, usage
+from allready.node.run.probe.observations import GpuTrial, Observed, Path, Resources, Torch
+from allready.node.run.records import Ending, Report
 from allready.provision import verdict
 from tests.made_up import provision
 from tests.reference import clusters

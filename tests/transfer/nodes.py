@@ -10,8 +10,8 @@ from pathlib import Path
 from allready.config.request import Request
 from allready.jobs import merge
 from allready.launch import resume
-from allready.node.depot import blobs
-from allready.node.jobs import outputs, records, start
+from allready.node.run import outputs, records, start
+from allready.node.run.depot import blobs
 from allready.transfer import project
 from allready.transfer.cargo import Loader
 from allready.transfer.fetch import Fetch, merged_names

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from allready.node.jobs import expiry, outputs
+from allready.node.run import expiry, outputs
 from allready.transfer import project
 from allready.transfer.brought import RECORD, Brought
 from tests.transfer.nodes import contents, write

@@ -11,7 +11,7 @@ from allready.config.request import Request
 from allready.jobs import merge
 from allready.launch import resume
 from allready.model.errors import InputError, Refusal
-from allready.node.jobs import origin, outputs
+from allready.node.run import origin, outputs
 from allready.transfer import cargo
 from tests.transfer.nodes import contents, write
 

@@ -11,10 +11,10 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from allready.node.jobs.records import Job
+from allready.node.run.records import Job
 from allready.storage.paths import PACKAGE
 
-SUPERVISE = "import sys; from allready.node.jobs.supervisor import supervise; supervise(sys.argv[1])"
+SUPERVISE = "import sys; from allready.node.run.supervisor import supervise; supervise(sys.argv[1])"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
@@ -45,8 +45,8 @@ class LocalJob:
 def local_job(directory, command, ranks, python=sys.executable, env=None, supervise=SUPERVISE, **more):
     (directory / "work").mkdir(parents=True)
     (directory / ".watch").mkdir()
-    shutil.copy(PACKAGE / "node/jobs/rank.py", directory)
-    shutil.copy(PACKAGE / "node/watch/in_rank.py", directory / ".watch/sitecustomize.py")
+    shutil.copy(PACKAGE / "node/run/rank.py", directory)
+    shutil.copy(PACKAGE / "node/run/watch/in_rank.py", directory / ".watch/sitecustomize.py")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     job = Job(

@@ -11,10 +11,10 @@ import sys
 import pytest
 
 from allready.explain import root_cause
-from allready.node.jobs import rank
-from allready.node.jobs.records import Job
-from allready.node.watch import in_rank
-from allready.node.watch.local_ranks import LocalRanks
+from allready.node.run import rank
+from allready.node.run.records import Job
+from allready.node.run.watch import in_rank
+from allready.node.run.watch.local_ranks import LocalRanks
 from tests.commands import eventually, run
 
 SURROUNDINGS = """

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from allready.node.watch import interpreter
-from allready.node.watch.interpreter import Interpreter
+from allready.node.run.watch import interpreter
+from allready.node.run.watch.interpreter import Interpreter
 from tests.commands import eventually, run
 
 PROGRAM = '''

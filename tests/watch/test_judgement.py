@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.node.jobs.records import Job
-from allready.node.watch import stalls
-from allready.node.watch.judge import Judge
-from allready.node.watch.slowness import Slowness
-from allready.node.watch.views import Call, Group, View, spans
+from allready.node.run.records import Job
+from allready.node.run.watch import stalls
+from allready.node.run.watch.judge import Judge
+from allready.node.run.watch.slowness import Slowness
+from allready.node.run.watch.views import Call, Group, View, spans
 
 
 def view(rank, *calls, groups=None, **more):

@@ -14,7 +14,7 @@ from allready.model.codec import plain, typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.network import fabric
 from allready.network.rails import for_tensors
-from allready.node.jobs.records import Job, JobKind, Report
+from allready.node.run.records import Job, JobKind, Report
 
 _TUNING_VARIABLES = ("NCCL_", "GLOO_", "TORCH_NCCL_", "OMP_")
 

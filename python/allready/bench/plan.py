@@ -9,7 +9,7 @@ from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network.rails import for_tensors
-from allready.node.jobs.records import JobKind
+from allready.node.run.records import JobKind
 
 _PAIR_SECONDS = 20
 

@@ -7,8 +7,8 @@ from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl, rails
 from allready.network.fabric import Link
-from allready.node.gpu import devices
-from allready.node.gpu.smi import Card
+from allready.node.facts.gpu import devices
+from allready.node.facts.gpu.smi import Card
 
 _STANDS_OUT = 0.7
 

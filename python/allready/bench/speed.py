@@ -7,7 +7,7 @@ from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl
 from allready.network.fabric import Link
-from allready.node.gpu import devices
+from allready.node.facts.gpu import devices
 from allready.readiness import rail_rules
 
 # The fastest line in Mbit/s, its name, and the share of it in percent below which a run falls short.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network.fabric import Link
-from allready.node.probe.observations import Observed
+from allready.node.run.probe.observations import Observed
 
 
 @dataclass

@@ -7,8 +7,8 @@ from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
-from allready.node.gpu import devices
-from allready.node.pcie import Lanes
+from allready.node.facts.gpu import devices
+from allready.node.facts.pcie import Lanes
 from allready.readiness import xids
 
 # Many slots have only this many lanes wired, and say nothing of it.

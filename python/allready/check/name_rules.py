@@ -8,7 +8,7 @@ from allready.check.evidence import Evidence
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
-from allready.node.probe.observations import Observed
+from allready.node.run.probe.observations import Observed
 from allready.readiness import exposure
 
 # torchrun drops a node from a c10d rendezvous after three missed heartbeats of 5 s, judged by the clock.

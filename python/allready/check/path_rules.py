@@ -5,7 +5,7 @@ from collections import Counter
 from allready.check.evidence import Evidence
 from allready.model.findings import Finding, Severity
 from allready.network import fabric, ports
-from allready.node.probe.observations import Path, fold
+from allready.node.run.probe.observations import Path, fold
 
 Edge = tuple[str, str]
 _MOST_DRAWN = 64

@@ -8,8 +8,8 @@ from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.network import nccl, peers, ports, rails
 from allready.network.fabric import Link
-from allready.node.probe.observations import ProbePlan
-from allready.node.probe.surroundings import torch_seconds
+from allready.node.run.probe.observations import ProbePlan
+from allready.node.run.probe.surroundings import torch_seconds
 
 ALL_PAIRS_UP_TO = 64
 _STRIDES = 4

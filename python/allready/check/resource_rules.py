@@ -5,7 +5,7 @@ from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
-from allready.node.probe.observations import Resources
+from allready.node.run.probe.observations import Resources
 
 MIB, GIB = 2**20, 2**30
 _RAISE = "Run `allready provision`. If it stays, look for a lower limit in /etc/systemd/system/user@*.service.d there."

@@ -8,7 +8,7 @@ from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import fabric
-from allready.node.probe.observations import Torch
+from allready.node.run.probe.observations import Torch
 from allready.readiness import environment_rules
 from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import catalogue

@@ -9,7 +9,7 @@ from allready.check.rules import RULES
 from allready.jobs import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Outcome, merged
-from allready.node.probe.observations import Observed
+from allready.node.run.probe.observations import Observed
 
 
 def before_a_job(seen: Evidence) -> Outcome:

@@ -117,7 +117,7 @@ def demo(
 ) -> None:
     """Provision two practice hosts, and run an all-reduce between them."""
     from allready.lab import host, solo
-    from allready.node.gpu import devices
+    from allready.node.facts.gpu import devices
 
     if env and not gpu:
         raise InputError("--env is for the demo on GPUs.", "Add --gpu, or leave out --env.")

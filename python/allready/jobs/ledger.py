@@ -11,10 +11,10 @@ from allready.jobs import merge
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
 from allready.model.wording import amount, columns, counted, moment
-from allready.node.jobs.board import Board, Notice
-from allready.node.jobs.outputs import Outputs
-from allready.node.jobs.records import Foreign, JobPart, News
-from allready.node.jobs.stakes import Stakes
+from allready.node.run.board import Board, Notice
+from allready.node.run.outputs import Outputs
+from allready.node.run.records import Foreign, JobPart, News
+from allready.node.run.stakes import Stakes
 
 _TERMINATED = 143
 FREEING = "To free that, fetch it, or set allready_keep_days. The next launch then deletes it."

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from allready.node.jobs.origin import ABSENT, UNKNOWN
-from allready.node.jobs.outputs import Output, Outputs
-from allready.node.jobs.records import News
+from allready.node.run.origin import ABSENT, UNKNOWN
+from allready.node.run.outputs import Output, Outputs
+from allready.node.run.records import News
 
 _MOST_NAMED = 8
 

@@ -15,7 +15,7 @@ from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
-from allready.node.jobs.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
+from allready.node.run.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
 from allready.readiness import exposure, gpu_rules, rail_rules, rdma_rules
 
 _PORT_CHOICES = 4

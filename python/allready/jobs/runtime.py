@@ -5,8 +5,9 @@ import itertools
 from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, merged
-from allready.node.containers import Container, Engine
-from allready.node.gpu.smi import Card
+from allready.node.facts.engines import Engine
+from allready.node.facts.gpu.smi import Card
+from allready.node.run.containers import Container
 from allready.readiness import environment_rules
 from allready.stack.catalogue import numbers
 

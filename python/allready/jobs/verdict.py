@@ -9,8 +9,8 @@ from dataclasses import replace
 from allready.explain import root_cause
 from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Severity
-from allready.node.jobs.records import Rank, Report
-from allready.node.watch.views import Alert
+from allready.node.run.records import Rank, Report
+from allready.node.run.watch.views import Alert
 
 _TRACEBACK_LINES = 30
 # torch follows an abort's one telling line with pages of C++ stack.

@@ -11,9 +11,10 @@ from allready.lab.layout import TORCH
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Platform
-from allready.node import environment as builder
-from allready.node.gpu import devices
-from allready.node.gpu.smi import Card
+from allready.node.facts import environment as builder
+from allready.node.facts.gpu import devices
+from allready.node.facts.gpu.smi import Card
+from allready.node.setup import environments
 from allready.node.system import NodeError
 from allready.stack import catalogue, reasons, solver
 from allready.stack.catalogue import Build
@@ -55,7 +56,7 @@ def environment(gpus: list[Card]) -> str:
         (root / "wheels" / wheel.file).symlink_to(paths.stored(wheel))
     say(f"Installing {build} in {root} ...")
     try:
-        builder.build(str(root), lock.identity(sys.executable), sys.executable, lock.wheels, lock.installer, "")
+        environments.build(str(root), lock.identity(sys.executable), sys.executable, lock.wheels, lock.installer, "")
     except NodeError as error:
         raise LabError(str(error), f"Remove {root}, and try again.") from None
     return str(root / "env")

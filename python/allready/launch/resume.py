@@ -8,10 +8,10 @@ from allready.jobs import ledger, merge
 from allready.jobs.merge import File
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
-from allready.node.depot.trees import Entry
-from allready.node.jobs import origin
-from allready.node.jobs.origin import ABSENT
-from allready.node.jobs.outputs import Output, Outputs
+from allready.node.run import origin
+from allready.node.run.depot.trees import Entry
+from allready.node.run.origin import ABSENT
+from allready.node.run.outputs import Output, Outputs
 
 Changes = dict[str, tuple[str, Output] | None]
 """To the user's project, by path: a node and its copy, or None for a file that is to go."""

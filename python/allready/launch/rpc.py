@@ -3,7 +3,7 @@
 from allready.jobs import plan, verdict
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome, merged
-from allready.node.jobs.records import Report
+from allready.node.run.records import Report
 
 _SECONDS = 10
 

@@ -9,7 +9,7 @@ from allready.bench.investigation import Stage
 from allready.jobs import verdict
 from allready.launch import rpc
 from allready.model.findings import Outcome, merged
-from allready.node.jobs.records import JobKind
+from allready.node.run.records import JobKind
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from allready.model import state
 from allready.model.findings import Finding
 from allready.model.lock import Lock
 from allready.model.state import Cable, Drain, Memory, Peer, State
-from allready.node.gpu.devices import Device
-from allready.node.gpu.smi import Card
-from allready.node.interfaces import Interface
+from allready.node.facts.gpu.devices import Device
+from allready.node.facts.gpu.smi import Card
+from allready.node.facts.interfaces import Interface
 from allready.node.survey import Survey
 
 _BACK = "Once it is back: allready provision && allready node undrain {}"

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 
-from allready.node.environment import Wheel
+from allready.node.setup.environments import Wheel
 
 
 @dataclass(frozen=True)

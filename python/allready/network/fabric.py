@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
-from allready.node.interfaces import Interface, Route
+from allready.node.facts.interfaces import Interface, Route
 from allready.node.survey import Survey
 
 Address = ipaddress.IPv4Interface | ipaddress.IPv6Interface

@@ -9,7 +9,7 @@ from allready.model.cluster import Cluster
 from allready.network import rails
 from allready.network.fabric import Link
 from allready.node import blocks
-from allready.node.rdma import Port
+from allready.node.facts.rdma import Port
 from allready.stack.catalogue import builds, numbers
 
 CONFIG = "/etc/nccl.conf"

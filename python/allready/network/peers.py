@@ -9,8 +9,8 @@ from allready.model.findings import Finding
 from allready.model.state import Peer
 from allready.network import fabric, nccl
 from allready.network.fabric import Link
-from allready.node import hosts
-from allready.node.hosts import HostLine
+from allready.node.setup import hosts
+from allready.node.setup.hosts import HostLine
 
 _HOST_NAME = re.compile(r"(?!localhost\b)[a-z0-9_][a-z0-9_.-]{0,252}", re.IGNORECASE)
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Collection
 
-from allready.node.firewall.policy import Policy
+from allready.node.setup.firewall.policy import Policy
 
 RENDEZVOUS = (29400, 29599)
 TORCHRUN_DEFAULTS = (29400, 29500)

@@ -11,8 +11,8 @@ from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.model.state import Cable, End
 from allready.network import fabric, rails
-from allready.node.cables.discovery import Hearing
-from allready.node.cables.ports import Setting
+from allready.node.setup.cables.discovery import Hearing
+from allready.node.setup.cables.ports import Setting
 
 # The first is set aside for test networks, so that no campus routes it. NCCL takes each cable's subnet to be a /24.
 _RANGES = ("198.19.0.0/16", "10.219.0.0/16", "172.29.0.0/16", "192.168.0.0/16")

@@ -14,17 +14,19 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from . import containers, environment, health, hosts, interfaces, local, pcie, rdma, setup
-from .cables import ports
-from .firewall import job_ports, reconcile
-from .gpu import devices, installation
-from .health import Health
-from .interfaces import Interface, Route
-from .jobs import board
-from .jobs.records import STATE_FILE, JobPart, jobs_root
-from .pcie import Lanes, Slot
-from .rdma import Port
-from .setup import Setup
+from . import local
+from .facts import engines, environment, health, interfaces, pcie, rdma
+from .facts.gpu import devices
+from .facts.health import Health
+from .facts.interfaces import Interface, Route
+from .facts.pcie import Lanes, Slot
+from .facts.rdma import Port
+from .run import board
+from .run.records import STATE_FILE, JobPart, jobs_root
+from .setup import hosts, installation, state
+from .setup.cables import ports
+from .setup.firewall import job_ports, reconcile
+from .setup.state import Setup
 from .system import entries, free_bytes, read
 
 Purpose = Literal["provision", "check", "status", "job"]
@@ -85,7 +87,7 @@ class Survey:
     """The node's time; on the controller, by how much that is ahead."""
     room: int | None = None
     """Free bytes where this user's jobs are kept."""
-    engine: containers.Engine | None = None
+    engine: engines.Engine | None = None
     health: Health | None = None
     setup: Setup | None = None
     driver: installation.Installation | None = None
@@ -136,11 +138,11 @@ def survey(
         buses = [*(device.bus for device in found.gpus.devices), *(port.bus for port in found.rdma)]
         found.slots = {bus: pcie.slot(bus) for bus in buses if bus}
     if runtime != "native":
-        found.engine = containers.inspect(runtime, image, user)
+        found.engine = engines.inspect(runtime, image, user)
     if purpose in ("status", "provision"):
         found.hosts_text = hosts.load().encode(errors="replace").decode()
     if purpose == "status":
-        from .jobs import store  # here, since each import costs every survey time
+        from .run import store  # here, since each import costs every survey time
 
         found.jobs = [part for part in store.listing(found.hostname) if part.running]
     if purpose == "job":
@@ -153,7 +155,7 @@ def survey(
     if found.gpus.devices and (provisioning or found.gpus.reading.failure or found.gpus.nvswitch):
         found.driver = installation.survey()
     if provisioning:
-        found.setup = setup.survey(found.fqdn or found.hostname, members, deny)
+        found.setup = state.survey(found.fqdn or found.hostname, members, deny)
     found.notices, found.clock = board.read(), time.time()
     return found
 

@@ -14,7 +14,7 @@ from allready.config import values
 from allready.config.settings import PREFIX, Settings
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
-from allready.node import login
+from allready.node.setup import login
 from allready.onboarding import host_specs, inventory_text
 from allready.onboarding.host_specs import Host
 from allready.provision.login import as_yaml

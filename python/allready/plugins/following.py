@@ -11,8 +11,8 @@ from typing import IO
 from ansible import constants
 from ansible.utils.display import Display
 
-from allready.node.jobs import control
-from allready.node.jobs.records import Excerpt, News
+from allready.node.run import control
+from allready.node.run.records import Excerpt, News
 from allready.node.system import NodeError
 from allready.plugins.remote import NodeStep, connected
 from allready.plugins.step import say

@@ -10,9 +10,9 @@ from allready.launch import resume
 from allready.launch.resume import Changes
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
-from allready.node.depot.trees import Cargo
-from allready.node.jobs.installed import Installed
-from allready.node.jobs.outputs import Outputs
+from allready.node.run.depot.trees import Cargo
+from allready.node.run.installed import Installed
+from allready.node.run.outputs import Outputs
 from allready.plugins.step import PerNode, say
 from allready.transfer import project
 from allready.transfer.cargo import Loader

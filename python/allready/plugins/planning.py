@@ -8,8 +8,8 @@ from allready.model.cluster import Cluster
 from allready.model.lock import EnvironmentStep, Lock, Platform
 from allready.model.state import Peer, Stack
 from allready.network.wiring import Wiring
-from allready.node.images import Recipe
-from allready.node.packages.model import Supply
+from allready.node.setup.images import Recipe
+from allready.node.setup.packages.model import Supply
 from allready.provision import choice, login, newcomers, node_steps, plan
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode

@@ -1,4 +1,4 @@
-"""The controller's side of `allready.node.protocol`, over Ansible's own connection."""
+"""The controller's side of `allready.node.rpc.protocol`, over Ansible's own connection."""
 
 import base64
 import contextlib
@@ -14,8 +14,8 @@ from typing import Any, ParamSpec, TypeVar, get_type_hints
 from ansible.errors import AnsibleError
 
 from allready.model.codec import plain, typed
-from allready.node import files
-from allready.node.protocol import ANSWER_MARK, Failure
+from allready.node.rpc.protocol import ANSWER_MARK, Failure
+from allready.node.setup import files
 from allready.node.system import NOT_FOUND, FailureKind, NodeError
 from allready.plugins.step import Step
 from allready.transfer import archive
@@ -40,7 +40,7 @@ except Exception:
     code.write(binascii.a2b_base64(call['archive']))
     code.flush()
 sys.path.insert(0, '/proc/self/fd/%d' % code.fileno())
-from allready_node.entry import answer
+from allready_node.rpc.entry import answer
 answer(call['function'], call['arguments'])
 """
 # The system's comes first: /usr/local/bin may link to a Python that a member can write.

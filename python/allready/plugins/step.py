@@ -16,7 +16,7 @@ from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
 from allready.model.wording import amount
-from allready.node.protocol import Failure
+from allready.node.rpc.protocol import Failure
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.readiness import access

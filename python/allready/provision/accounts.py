@@ -5,8 +5,8 @@ from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
-from allready.node import environment
-from allready.node.accounts import Account, Accounts
+from allready.node.facts import environment
+from allready.node.setup.accounts import Account, Accounts
 from allready.provision import login
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from allready.model.findings import Finding
-from allready.node.packages.model import Order, of_driver
+from allready.node.setup.packages.model import Order, of_driver
 from allready.provision import systems
 from allready.provision.gpu_node import GpuNode
 from allready.stack import supply

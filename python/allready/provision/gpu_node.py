@@ -7,10 +7,10 @@ from functools import cached_property
 from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
-from allready.node.gpu import devices
-from allready.node.gpu.installation import Installation, Kernel
-from allready.node.packages.model import Package, Repositories, Supply, upstream
-from allready.node.setup import Setup
+from allready.node.facts.gpu import devices
+from allready.node.setup.installation import Installation, Kernel
+from allready.node.setup.packages.model import Package, Repositories, Supply, upstream
+from allready.node.setup.state import Setup
 from allready.node.survey import Survey
 from allready.provision import systems
 from allready.stack import catalogue, supply

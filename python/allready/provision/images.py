@@ -6,9 +6,9 @@ from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl
-from allready.node.containers import Engine
-from allready.node.images import Recipe
-from allready.node.packages.model import Order, Package, upstream
+from allready.node.facts.engines import Engine
+from allready.node.setup.images import Recipe
+from allready.node.setup.packages.model import Order, Package, upstream
 from allready.provision.gpu_node import GpuNode
 from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import supply

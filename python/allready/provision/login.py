@@ -11,8 +11,8 @@ from allready.model.findings import Finding
 from allready.model.lock import EnvironmentStep
 from allready.model.state import Peer
 from allready.network import fabric
-from allready.node import login
-from allready.node.login import Login
+from allready.node.setup import login
+from allready.node.setup.login import Login
 from allready.stack.catalogue import numbers
 
 _OLDEST_PYTHON = (3, 11)

@@ -9,10 +9,11 @@ from allready.model.lock import EnvironmentStep
 from allready.model.state import Peer
 from allready.network import nccl, ports
 from allready.network.peers import host_lines
-from allready.node import boot, hosts, rdma
-from allready.node.accounts import Account
-from allready.node.firewall.policy import Policy
-from allready.node.packages.model import Order, Repositories
+from allready.node.facts import rdma
+from allready.node.setup import boot, hosts
+from allready.node.setup.accounts import Account
+from allready.node.setup.firewall.policy import Policy
+from allready.node.setup.packages.model import Order, Repositories
 from allready.provision.driver_steps import DriverSteps
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import EngineSteps

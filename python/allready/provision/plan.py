@@ -11,9 +11,9 @@ from allready.model.findings import Finding
 from allready.model.lock import EnvironmentStep
 from allready.model.state import Peer, Stack
 from allready.network import fabric, nccl, peers
-from allready.node.containers import Engine
-from allready.node.images import Recipe
-from allready.node.packages.model import Order, Repositories
+from allready.node.facts.engines import Engine
+from allready.node.setup.images import Recipe
+from allready.node.setup.packages.model import Order, Repositories
 from allready.provision import accounts, build_tools, driver_steps, images, newcomers, node_steps
 from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from allready.config.settings import Settings
-from allready.node.packages.model import Sources
+from allready.node.setup.packages.model import Sources
 from allready.node.survey import System
 
 SUPPORTED = "Ubuntu 22.04 and 24.04, Debian 12 and 13, and Rocky, Alma and RHEL 9, on x86_64 and aarch64"

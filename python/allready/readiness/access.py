@@ -4,7 +4,7 @@ import re
 
 from allready.model.causes import Cause
 from allready.model.findings import Finding, Obstacle
-from allready.node.protocol import Failure
+from allready.node.rpc.protocol import Failure
 
 # ssh, sudo and Ansible tell us why only in words, and this is the one place that reads them. The first match wins.
 _SAID: tuple[tuple[str, Obstacle | None, str, str], ...] = (

@@ -4,7 +4,7 @@ from allready.config import gpu_names
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
-from allready.node.gpu.installation import Installation
+from allready.node.setup.installation import Installation
 from allready.stack import supply
 
 

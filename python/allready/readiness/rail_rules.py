@@ -7,8 +7,8 @@ from ipaddress import ip_interface
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl, rails
-from allready.node.gpu import devices
-from allready.node.rdma import Port
+from allready.node.facts.gpu import devices
+from allready.node.facts.rdma import Port
 
 
 @dataclass(frozen=True)

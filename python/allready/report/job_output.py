@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from allready.node.jobs.records import HARMLESS
+from allready.node.run.records import HARMLESS
 from allready.report.text import printable
 
 _BAR_SECONDS = 30

@@ -6,8 +6,8 @@ from typing import Any
 from allready.jobs import ledger, verdict
 from allready.model.findings import Finding, Outcome
 from allready.model.wording import columns
-from allready.node.watch.inspection import Inspection
-from allready.node.watch.views import Alert, Call, View, spans
+from allready.node.run.watch.inspection import Inspection
+from allready.node.run.watch.views import Alert, Call, View, spans
 
 _HEADINGS = ("ranks", "nodes", "state", "last collective", "line")
 

@@ -11,9 +11,9 @@ from allready.model.codec import plain
 from allready.model.findings import Outcome
 from allready.model.wording import columns, moment
 from allready.network import peers
-from allready.node import hosts
-from allready.node.jobs.board import Notice
-from allready.node.jobs.records import JobPart
+from allready.node.run.board import Notice
+from allready.node.run.records import JobPart
+from allready.node.setup import hosts
 from allready.readiness import gpu_rules
 
 _HEADINGS = ("node", "state", "GPUs", "in use by", "driver", "torch", "notes")

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from allready.model.errors import InputError
-from allready.node import login, trust
+from allready.node import trust
+from allready.node.setup import login
 from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.

@@ -9,7 +9,7 @@ from typing import IO, Any
 from allready.model.causes import Cause
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
-from allready.node.protocol import Failure
+from allready.node.rpc.protocol import Failure
 from allready.readiness import access
 from allready.runner import complaints
 from allready.runner.progress import Progress

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from allready.node.packages.model import FABRIC_MANAGER, Package, upstream
+from allready.node.setup.packages.model import FABRIC_MANAGER, Package, upstream
 from allready.stack.catalogue import numbers
 from allready.stack.machines import Driver
 

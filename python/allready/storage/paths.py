@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from allready.node.environment import Wheel
+    from allready.node.setup.environments import Wheel
 
 PACKAGE = Path(__file__).resolve().parent.parent
 COLLECTION = PACKAGE.parent / "ansible_collections/allready/cluster"

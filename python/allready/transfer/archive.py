@@ -9,7 +9,7 @@ from allready.storage.paths import PACKAGE
 
 @functools.cache
 def build() -> bytes:
-    sources = {"__main__.py": b"from allready_node.entry import main\n\nmain()\n"}
+    sources = {"__main__.py": b"from allready_node.rpc.entry import main\n\nmain()\n"}
     for path in sorted((PACKAGE / "node").rglob("*.py")):
         sources[f"allready_node/{path.relative_to(PACKAGE / 'node')}"] = path.read_bytes()
     buffer = io.BytesIO()

@@ -8,8 +8,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from allready.node.environment import sha256
-from allready.node.jobs import origin
+from allready.node.run import origin
+from allready.node.system import sha256
 
 RECORD = ".allready-fetched"
 

@@ -14,8 +14,8 @@ from typing import Literal
 
 from allready.launch.resume import Changes
 from allready.model.errors import InputError
-from allready.node.depot.trees import DATA, Cargo, Entry
-from allready.node.jobs.outputs import Output, Outputs
+from allready.node.run.depot.trees import DATA, Cargo, Entry
+from allready.node.run.outputs import Output, Outputs
 from allready.storage import paths
 from allready.transfer.project import Project
 from allready.transfer.shipment import Blob

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from allready.jobs import merge
 from allready.jobs.merge import File
-from allready.node.jobs.outputs import Output, Outputs
+from allready.node.run.outputs import Output, Outputs
 from allready.node.system import NodeError
 from allready.transfer.brought import RECORD, Brought, version_of
 

@@ -8,9 +8,11 @@ import jinja2
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError
 from allready.model.lock import Lock
-from allready.node import bytecode, environment
-from allready.node.environment import Wheel
-from allready.node.images import Recipe
+from allready.node.facts import environment
+from allready.node.setup import bytecode
+from allready.node.setup.environments import Wheel
+from allready.node.setup.images import Recipe
+from allready.node.system import sha256
 from allready.storage import paths
 from allready.transfer import project
 
@@ -43,5 +45,5 @@ def from_settings(cluster: Cluster) -> Recipe | None:
         raise InputError(f"There is no Dockerfile {file}.", "Correct allready_dockerfile.")
     digest = hashlib.sha256(file.name.encode())
     for path in sorted({file, *project.files(file.parent)}):
-        digest.update(f"{path.relative_to(file.parent)} {environment.sha256(str(path))}".encode(errors="replace"))
+        digest.update(f"{path.relative_to(file.parent)} {sha256(str(path))}".encode(errors="replace"))
     return Recipe(f"dockerfile {digest.hexdigest()[:12]}", file=file.name, context=str(file.parent))

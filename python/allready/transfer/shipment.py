@@ -11,8 +11,8 @@ from typing import TypeVar
 import msgspec
 
 from allready.model.codec import plain
-from allready.node.depot.blobs import Piece, Place
-from allready.node.depot.stock import Peering, Stock
+from allready.node.run.depot.blobs import Piece, Place
+from allready.node.run.depot.stock import Peering, Stock
 
 T = TypeVar("T")
 _MOST_PIECES = 5000

@@ -15,7 +15,8 @@ from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Lock, Platform
 from allready.model.wording import counted
-from allready.node.environment import Wheel, sha256
+from allready.node.setup.environments import Wheel
+from allready.node.system import sha256
 from allready.stack.catalogue import Build, numbers
 from allready.storage import paths
 from allready.storage.paths import stored

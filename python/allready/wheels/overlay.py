@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from allready.model.errors import InputError
 from allready.model.lock import Platform
-from allready.node.jobs.installed import Installed
+from allready.node.run.installed import Installed
 from allready.storage import paths
 from allready.wheels import tools
 from allready.wheels.requirements import Wanted

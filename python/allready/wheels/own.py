@@ -9,7 +9,7 @@ import os
 import zipfile
 
 from allready import __version__
-from allready.node.environment import Wheel
+from allready.node.setup.environments import Wheel
 from allready.storage import paths
 
 

@@ -7,10 +7,10 @@ from allready.config.scope import Scope
 from allready.model.errors import Refusal
 from allready.network import wiring
 from allready.network.wiring import Wiring
-from allready.node import protocol
-from allready.node.cables import discovery, ports
-from allready.node.cables.discovery import Hearing
-from allready.node.cables.ports import Setting
+from allready.node.rpc import protocol
+from allready.node.setup.cables import discovery, ports
+from allready.node.setup.cables.discovery import Hearing
+from allready.node.setup.cables.ports import Setting
 from allready.node.survey import Survey
 from allready.plugins.remote import NodeStep
 from allready.plugins.step import PerNode, cluster_of

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 
-from allready.node import files
-from allready.node.files import File
+from allready.node.setup import files
+from allready.node.setup.files import File
 from allready.plugins.remote import NodeStep
 from allready.transfer import archive
 

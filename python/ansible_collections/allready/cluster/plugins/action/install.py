@@ -6,10 +6,12 @@ from pathlib import Path
 from ansible import constants
 
 from allready.model.lock import EnvironmentStep
-from allready.node import environment, images, login, protocol
-from allready.node.environment import Wheel
-from allready.node.images import Export
-from allready.node.system import NodeError
+from allready.node.facts import environment
+from allready.node.rpc import protocol
+from allready.node.setup import environments, images, login
+from allready.node.setup.environments import Wheel
+from allready.node.setup.images import Export
+from allready.node.system import NodeError, sha256
 from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import PerNode
 from allready.provision.images import ImageStep
@@ -27,7 +29,7 @@ class ActionModule(NodeStep):
         if self._task.check_mode or not wanted.installer:
             return {}
         wheels = [*wanted.wheels, wanted.installer]
-        missing = self.call(HOURS, environment.missing_wheels, root, wheels)
+        missing = self.call(HOURS, environments.missing_wheels, root, wheels)
         return _blobs([wheel for wheel in wheels if wheel.file in missing])
 
     def lacking_ingredients(self, image: ImageStep) -> Lacking:
@@ -37,7 +39,7 @@ class ActionModule(NodeStep):
         if not recipe.context:
             return _blobs(recipe.wheels)
         project.pack(Path(recipe.context), Path(recipe.context, recipe.file), _CONTEXT)
-        return {environment.sha256(str(_CONTEXT)) or "": Blob(_CONTEXT.stat().st_size, str(_CONTEXT))}
+        return {sha256(str(_CONTEXT)) or "": Blob(_CONTEXT.stat().st_size, str(_CONTEXT))}
 
     def lacking_image(self, image: ImageStep, made: Export | None) -> Lacking:
         if not made or self.call(HOURS, images.adopt_if_present, image.engine, made):
@@ -54,13 +56,13 @@ class ActionModule(NodeStep):
         self.result.update(changed=True, diff=protocol.diff(environment.CURRENT, wanted.earlier_pins, wanted.pins))
         if wanted.installer and not self._task.check_mode:
             parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
-            self.result["changed"] = self.call(HOURS, environment.build, environment.ROOT, *parts)
+            self.result["changed"] = self.call(HOURS, environments.build, environment.ROOT, *parts)
 
     def controller(self, wanted: EnvironmentStep, depots: PerNode[str]) -> None:
         self.result.update(changed=True, diff=protocol.diff(login.ROOT, [], ["allready", *wanted.pins]))
         if wanted.installer and not self._task.check_mode:
             parts = (wanted.identity, wanted.python, wanted.wheels, wanted.installer, depots.of(self.node, ""))
-            self.call(HOURS, environment.build, login.ROOT, *parts, with_torch=False)
+            self.call(HOURS, environments.build, login.ROOT, *parts, with_torch=False)
             self.call(60, login.link)
 
     def no_controller(self) -> None:
@@ -79,7 +81,7 @@ class ActionModule(NodeStep):
         if self._task.check_mode:
             return None
         if recipe:
-            context = environment.sha256(str(_CONTEXT)) if recipe.context else None
+            context = sha256(str(_CONTEXT)) if recipe.context else None
             self.call(HOURS, images.make, image.engine, recipe, depots.of(image.source, ""), context)
         made = self.call(HOURS, images.export, image.engine, bool(image.receivers))
         if image.receivers and image.source not in set(planned) & set(self.variables["ansible_play_hosts"]):

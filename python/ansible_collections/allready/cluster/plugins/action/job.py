@@ -12,12 +12,12 @@ from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
 from allready.model.findings import Finding, Outcome, merged
 from allready.model.wording import amount, counted
-from allready.node.depot.trees import Cargo
-from allready.node.jobs import control, expiry, installed, start, turns
-from allready.node.jobs.expiry import Cleared
-from allready.node.jobs.installed import Installed
-from allready.node.jobs.outputs import Outputs
-from allready.node.jobs.records import Excerpt, Job, Report
+from allready.node.run import control, expiry, installed, start, turns
+from allready.node.run.depot.trees import Cargo
+from allready.node.run.expiry import Cleared
+from allready.node.run.installed import Installed
+from allready.node.run.outputs import Outputs
+from allready.node.run.records import Excerpt, Job, Report
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.plugins import loading

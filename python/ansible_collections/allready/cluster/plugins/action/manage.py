@@ -9,14 +9,14 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, merge, verdict
 from allready.model.findings import Outcome
-from allready.node.jobs import board, expiry, intervention, outputs, stakes, store
-from allready.node.jobs.board import Board
-from allready.node.jobs.outputs import Output, Outputs
-from allready.node.jobs.records import Excerpt, JobPart, News
-from allready.node.jobs.stakes import Stakes
+from allready.node.run import board, expiry, intervention, outputs, stakes, store
+from allready.node.run.board import Board
+from allready.node.run.outputs import Output, Outputs
+from allready.node.run.records import Excerpt, JobPart, News
+from allready.node.run.stakes import Stakes
+from allready.node.run.watch import inspection
+from allready.node.run.watch.inspection import Inspection
 from allready.node.system import NodeError
-from allready.node.watch import inspection
-from allready.node.watch.inspection import Inspection
 from allready.plugins.following import JobStep
 from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, say

@@ -11,8 +11,8 @@ from allready.launch.sequence import Sequel
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome
 from allready.network import fabric
-from allready.node.probe import control
-from allready.node.probe.observations import Listener, Observed, ProbePlan
+from allready.node.run.probe import control
+from allready.node.run.probe.observations import Listener, Observed, ProbePlan
 from allready.node.survey import Survey
 from allready.plugins.remote import NodeStep
 from allready.plugins.step import PerNode, cluster_of

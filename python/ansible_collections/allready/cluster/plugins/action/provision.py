@@ -3,7 +3,7 @@
 from allready.config.scope import Scope
 from allready.model.findings import Outcome
 from allready.network.wiring import Wiring
-from allready.node.packages.model import Supply
+from allready.node.setup.packages.model import Supply
 from allready.node.survey import Survey, machine_identity
 from allready.plugins import planning
 from allready.plugins.step import PerNode, Step, cluster_of, say

@@ -6,10 +6,10 @@ import time
 from dataclasses import replace
 
 from allready.model.wording import amount
-from allready.node.depot import blobs, relay, stock
-from allready.node.depot.blobs import Piece
-from allready.node.depot.relay import Relay
-from allready.node.depot.stock import Stock
+from allready.node.run.depot import blobs, relay, stock
+from allready.node.run.depot.blobs import Piece
+from allready.node.run.depot.relay import Relay
+from allready.node.run.depot.stock import Stock
 from allready.node.system import NodeError
 from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import Meter, PerNode, say

@@ -2,7 +2,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node import accounts, protocol, system
+from ..module_utils.node import system
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.setup import accounts
 
 DOCUMENTATION = """
 module: accounts

@@ -2,10 +2,14 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.node import survey  # noqa: F401
+
 # Ansible sends along only what is imported.
-from ..module_utils.node import environment, files, images, login, packages, protocol, survey  # noqa: F401
-from ..module_utils.node.cables import discovery  # noqa: F401
-from ..module_utils.node.jobs import intervention  # noqa: F401
+from ..module_utils.node.facts import environment  # noqa: F401
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.run import intervention  # noqa: F401
+from ..module_utils.node.setup import files, images, login, packages  # noqa: F401
+from ..module_utils.node.setup.cables import discovery  # noqa: F401
 
 DOCUMENTATION = """
 module: call

@@ -2,7 +2,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node import images, protocol
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.setup import images
 
 DOCUMENTATION = """
 module: docker_gpus

@@ -2,9 +2,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node import protocol
-from ..module_utils.node.firewall import reconcile
-from ..module_utils.node.firewall.policy import Policy
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.setup.firewall import reconcile
+from ..module_utils.node.setup.firewall.policy import Policy
 
 DOCUMENTATION = """
 module: firewall

@@ -2,8 +2,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node import packages, protocol
-from ..module_utils.node.packages.model import Order, Repositories
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.setup import packages
+from ..module_utils.node.setup.packages.model import Order, Repositories
 
 DOCUMENTATION = """
 module: packages

@@ -2,7 +2,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.node import limits, protocol, system
+from ..module_utils.node import system
+from ..module_utils.node.rpc import protocol
+from ..module_utils.node.setup import limits
 
 DOCUMENTATION = """
 module: running_limits

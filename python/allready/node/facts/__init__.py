@@ -1,0 +1,1 @@
+"""Reads a machine, and changes nothing."""

@@ -1,1 +1,0 @@
-"""Jobs on a node: starting, supervising, reading and stopping them."""

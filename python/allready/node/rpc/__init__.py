@@ -1,0 +1,1 @@
+"""How a call arrives on a node, and is answered."""

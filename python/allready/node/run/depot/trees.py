@@ -1,0 +1,169 @@
+"""From blobs to the files that a job sees: its own copies, and trees that jobs share through hard links."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ... import local
+from ...system import NodeError, require_room
+from . import blobs
+
+# Deep in a tree that cannot be written, so that a path which climbs out of the data still ends in that tree.
+DATA = "/".join(["data"] * 8)
+
+
+@dataclass
+class Entry:
+    path: str
+    """That of an empty directory ends in a slash."""
+    digest: str
+    """Empty for a link, a directory, and a file that is to be left out."""
+    size: int
+    executable: bool = False
+    modified: int = 0
+    """In nanoseconds."""
+    link: str | None = None
+
+    @property
+    def is_directory(self) -> bool:
+        return self.path.endswith("/")
+
+
+@dataclass
+class Cargo:
+    """What a job is given. Each list of entries is a blob itself, named here by its digest."""
+
+    root: str = ""
+    project: str | None = None
+    resumed: str | None = None
+    """The paths in these two are from the job's directory."""
+    data: dict[str, str] = field(default_factory=dict)
+    """Data that jobs share, by where each is to appear. In its list, the file or the directory is at DATA."""
+    own_data: list[str] = field(default_factory=list)
+    """Where data lies that comes with the project, and that the job gets a copy of."""
+    packages: str | None = None
+    inline: dict[str, str] = field(default_factory=dict)
+    """Blobs in base64, where all there is to send is so little that it comes with the request."""
+
+
+def entries(cargo: Cargo, listing: str) -> list[Entry]:
+    if listing in cargo.inline:
+        return [Entry(*row) for row in json.loads(base64.b64decode(cargo.inline[listing]))]
+    with open(_blob(cargo, listing)) as file:
+        return [Entry(*row) for row in json.load(file)]
+
+
+def copy(cargo: Cargo, wanted: list[Entry], directory: str, consumers: int = 0) -> None:
+    """The job's own, to change as it likes.
+
+    Given the number of nodes that are its `consumers`, a file leaves the depot, which spares the disk a copy. In a
+    shared home it cannot, and there must be room for all their copies.
+    """
+    consume = consumers and not local.is_shared(cargo.root)
+    if not consume:
+        require_room("the job's files", (directory, max(consumers, 1) * sum(entry.size for entry in wanted)))
+    uses = Counter(entry.digest for entry in wanted)
+    # Links last, so that nothing is written through one.
+    files = [entry for entry in wanted if entry.digest or entry.link is not None]
+    for entry in sorted(files, key=lambda entry: entry.link is not None):
+        target = f"{directory}/{entry.path}"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        uses[entry.digest] -= 1
+        if entry.link is not None:
+            os.symlink(entry.link, target)
+            continue
+        if entry.digest in cargo.inline:
+            with open(target, "wb") as file:
+                file.write(base64.b64decode(cargo.inline[entry.digest]))
+        elif not (consume and not uses[entry.digest] and _move(_blob(cargo, entry.digest), target)):
+            shutil.copyfile(_blob(cargo, entry.digest), target)
+        os.chmod(target, 0o755 if entry.executable else 0o644)
+        os.utime(target, ns=(entry.modified, entry.modified))
+
+
+def make_directories(wanted: list[Entry], directory: str) -> None:
+    for entry in (entry for entry in wanted if entry.is_directory):
+        with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):  # a file or data is there
+            os.makedirs(f"{directory}/{entry.path}")
+
+
+def _move(blob: str, target: str) -> bool:
+    """Not one that a tree shares."""
+    with contextlib.suppress(OSError):
+        if os.stat(blob).st_nlink == 1 and os.stat(blob).st_size > blobs.BLOCK:
+            os.rename(blob, target)
+            return True
+    return False
+
+
+def shared(cargo: Cargo, listing: str, sealed: bool) -> str:
+    """Made once, whichever job asks first. Where it is not `sealed`, Python can add its bytecode."""
+    tree, wanted = f"{cargo.root}/trees/{listing}", entries(cargo, listing)
+    if not os.path.isdir(tree):
+        work = tempfile.mkdtemp(dir=f"{cargo.root}/trees", prefix="new-")
+        for entry in wanted:
+            os.makedirs(os.path.dirname(f"{work}/{entry.path}"), exist_ok=True)
+            _link(cargo, entry, f"{work}/{entry.path}")
+        for parent, names, _ in os.walk(work) if sealed else ():
+            for name in names:
+                os.chmod(f"{parent}/{name}", 0o555)
+        try:
+            os.rename(work, tree)
+        except OSError:  # another launch, or another node with the same home, was quicker
+            remove(work)
+    else:
+        _repair(cargo, wanted, tree)
+    if sealed:
+        os.chmod(tree, 0o500)
+    os.utime(tree)
+    return tree
+
+
+def _link(cargo: Cargo, entry: Entry, target: str) -> None:
+    blob = _blob(cargo, entry.digest)
+    with contextlib.suppress(OSError):  # a file can have only so many links, and some file systems allow none
+        if not entry.executable:
+            os.link(blob, target)
+            return
+    shutil.copy2(blob, target)
+    os.chmod(target, 0o555 if entry.executable else 0o444)
+
+
+def _repair(cargo: Cargo, wanted: list[Entry], tree: str) -> None:
+    """Modes do not hold root back. What a job has changed was sent again, and takes its place here."""
+    for entry in wanted:
+        target, blob = f"{tree}/{entry.path}", os.stat(_blob(cargo, entry.digest))
+        with contextlib.suppress(FileNotFoundError):
+            facts = os.stat(target)
+            if (facts.st_size, facts.st_mtime_ns) == (blob.st_size, blob.st_mtime_ns):
+                continue
+        os.makedirs(parent := os.path.dirname(target), exist_ok=True)
+        mode = os.stat(parent).st_mode
+        os.chmod(parent, 0o755)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(target)
+        _link(cargo, entry, target)
+        os.chmod(parent, mode)
+
+
+def remove(tree: str) -> None:
+    """Nodes that share a home all try at once. No half-removed tree keeps its name."""
+    with contextlib.suppress(OSError):
+        os.rename(tree, own := f"{os.path.dirname(tree)}/old-{secrets.token_hex(8)}")
+        for parent, _, _ in os.walk(own):
+            os.chmod(parent, 0o700)
+        shutil.rmtree(own)
+
+
+def _blob(cargo: Cargo, digest: str) -> str:
+    if not os.path.exists(path := blobs.whole(cargo.root, digest)):
+        raise NodeError("Another launch took a file out of the cache just as this one needed it. Launch again.")
+    return path

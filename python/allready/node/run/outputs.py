@@ -1,0 +1,195 @@
+"""What a job wrote, for `fetch`. Nothing is packed or copied on the node, whose disk may be nearly full."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ..system import entries, read_json, sha256, write_json
+from . import origin, records, store
+from .origin import ABSENT, UNKNOWN, Origin
+
+FETCHED, KEPT = ".fetched.json", ".kept.json"
+_NOT_OUTPUT = re.compile(
+    r"(rank-\d+|torchrun|supervise|sweep)\.log|work|running|stopping|node\.pyz|__pycache__|nccl-\d+\.txt|"
+    r"(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|(job|status|stop|sent|watch|rank-\d+|result-\d+)\.json|"
+    # Our records and their temporary files, and the caches that a container's home gathers.
+    r"\.(watch|trees|fetch|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
+)
+
+
+@dataclass
+class Output:
+    path: str
+    """From the job's directory."""
+    size: int
+    modified: int
+    """In nanoseconds."""
+    executable: bool = False
+    link: str | None = None
+    digest: str = ""
+    mark: str = ""
+    began: str = ABSENT
+    """The version that the job started with on this node."""
+
+    @property
+    def version(self) -> str:
+        return origin.version(self.digest, self.executable, self.link)
+
+
+@dataclass
+class Outputs:
+    nodes: list[str] | None
+    directory: str
+    logs: list[Output] = field(default_factory=list)
+    files: list[Output] = field(default_factory=list)
+    """All that the job, or one that it resumed, made or changed."""
+    gone: dict[str, str] = field(default_factory=dict)
+    """What they deleted, with the version that this job started with."""
+    sent: dict[str, str] = field(default_factory=dict)
+    """For those of both that the user's project had: its version."""
+    missed: list[str] = field(default_factory=list)
+    """What cannot be copied, each with the reason."""
+    name: str = ""
+    address: str = ""
+    """These two are the job's own for this node."""
+    running: bool = False
+    read_on: str | None = None
+    """Another node, where the job's own is down and they share a home."""
+
+
+def listing(job: str, node: str, digests: bool) -> Outputs:
+    return in_directory(store.locate(job, node), node, digests)
+
+
+def left_behind(job: str, absent: list[str], node: str) -> list[Outputs]:
+    """The parts of the nodes in `absent` that this one can read, as in a shared home."""
+    found = [in_directory(records.directory(job, other), other, True) for other in absent]
+    return [replace(own, read_on=node, running=False) for own in found if own.nodes]
+
+
+def in_directory(directory: str, node: str, digests: bool) -> Outputs:
+    """Without `digests`, a file is read only to see whether it is still as it was sent."""
+    own = read_json(f"{directory}/job.json")
+    found = Outputs(own.get("nodes"), directory, name=own.get("node", node), running=store.running(directory))
+    found.address = "".join(word.partition("=")[2] for word in own.get("torchrun", []) if "--local-addr=" in word)
+    ours = [name for name in entries(directory) if name.endswith(".log") and _NOT_OUTPUT.fullmatch(name)]
+    found.logs = [log for log in (_describe(directory, name, found.missed) for name in ours) if log and log.size]
+    unlisted: list[str] = []
+    paths = list(_paths(directory, unlisted))
+    found.missed += [f"{path.removeprefix('work/')} (it cannot be read)" for path in unlisted]
+    present = list(filter(None, (_describe(directory, path, found.missed) for path in paths)))
+    start = origin.read(directory) or _origin_by_times(directory, present)
+    for output in present:
+        sent, output.began = start.sent.get(output.path), start.began.get(output.path, ABSENT)
+        untouched = start.marks.get(output.path) == output.mark
+        if untouched and output.began == sent:
+            continue
+        if output.link is None and (digests or sent):
+            known = output.began.removesuffix("+x") if untouched and output.began != UNKNOWN else None
+            output.digest = known or sha256(f"{directory}/{output.path}") or ""
+            if not output.digest:
+                found.missed.append(f"{output.path.removeprefix('work/')} (it cannot be read)")
+                continue
+        output.began = output.version if untouched else output.began
+        found.files += [] if output.version == output.began == sent else [output]
+    # What lies in a directory that cannot be read has not been deleted.
+    lacking = (path for path in {**start.sent, **start.began}.keys() - paths if not path.startswith(tuple(unlisted)))
+    found.gone = {path: start.began.get(path, ABSENT) for path in sorted(lacking)}
+    changed = [*(output.path for output in found.files), *found.gone]
+    found.sent = {path: start.sent[path] for path in changed if path in start.sent}
+    return found
+
+
+def _paths(directory: str, unlisted: list[str]) -> Iterator[str]:
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            unlisted.append(os.path.relpath(error.filename, directory) + "/")
+
+    # In a container the job's directory is also its home.
+    for top in ("work", *(name for name in entries(directory) if not _NOT_OUTPUT.fullmatch(name))):
+        if top != "work" and (os.path.islink(f"{directory}/{top}") or not os.path.isdir(f"{directory}/{top}")):
+            yield top
+            continue
+        for parent, directories, names in os.walk(f"{directory}/{top}", onerror=unreadable):
+            directories[:] = [name for name in directories if name != "__pycache__"]
+            for name in names + [name for name in directories if os.path.islink(f"{parent}/{name}")]:
+                yield os.path.relpath(f"{parent}/{name}", directory)
+
+
+def _origin_by_times(directory: str, present: list[Output]) -> Origin:
+    """For a job that has only sent.json. node.pyz was laid out after all that it took over from an earlier one."""
+    times = {f"work/{name}": modified for name, modified in read_json(f"{directory}/sent.json").items()}
+    sent = {path: origin.version_by_time(modified) for path, modified in times.items()}
+    found = Origin(sent, dict(sent))
+    for output in present:
+        with contextlib.suppress(OSError):
+            laid_out = (
+                os.lstat(f"{directory}/{output.path}").st_ctime_ns <= os.stat(f"{directory}/node.pyz").st_ctime_ns
+            )
+            found.marks.update({output.path: output.mark} if laid_out else {})
+        if times.get(output.path) == output.modified:
+            found.marks[output.path] = output.mark
+        else:
+            found.began[output.path] = UNKNOWN
+    return found
+
+
+def note_fetched(job: str, node: str, marks: list[str]) -> None:
+    """The user has these files, as they were when they had these marks."""
+    directory = store.locate(job, node)
+    earlier = read_json(f"{directory}/{FETCHED}").get("marks", [])
+    with contextlib.suppress(OSError):  # on a full disk they count as not fetched, and stay
+        before = os.stat(directory)
+        write_json(f"{directory}/{FETCHED}", {"format": records.FORMAT, "marks": sorted({*earlier, *marks})})
+        os.utime(directory, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def unfetched(directory: str) -> tuple[list[Output], list[Output], bool]:
+    """The files and the logs of which this is the only copy, and whether there may be more that cannot be read."""
+    found, fetched = in_directory(directory, "", False), set(read_json(f"{directory}/{FETCHED}").get("marks", []))
+    files, logs = ([own for own in kind if own.mark not in fetched] for kind in (found.files, found.logs))
+    return files, logs, any(not reason.endswith("pipe or device)") for reason in found.missed)
+
+
+def contents(directory: str, paths: list[str]) -> list[str | None]:
+    """Small files in base64; None for one that has gone, or cannot be read."""
+    found: list[str | None] = []
+    for path in paths:
+        try:
+            with open(f"{directory}/{path}", "rb") as file:
+                found.append(base64.b64encode(file.read()).decode())
+        except OSError:
+            found.append(None)
+    return found
+
+
+def alias(directory: str, path: str) -> str:
+    """A link with a plain name, for a file whose own name sftp would misread."""
+    link = f"{directory}/.fetch"
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(link)
+    os.symlink(path, link)
+    return link
+
+
+def _describe(directory: str, path: str, missed: list[str]) -> Output | None:
+    full = f"{directory}/{path}"
+    try:
+        facts = os.lstat(full)
+        link = os.readlink(full) if stat.S_ISLNK(facts.st_mode) else None
+    except FileNotFoundError:  # a running job may be renaming it
+        return None
+    if link and os.path.isabs(link) and os.path.realpath(link).startswith(os.path.realpath(f"{directory}/work") + "/"):
+        link = os.path.relpath(os.path.realpath(link), os.path.realpath(os.path.dirname(full)))
+    if not link and not stat.S_ISREG(facts.st_mode):
+        missed.append(f"{path.removeprefix('work/')} (a socket, pipe or device)")
+        return None
+    return Output(
+        path, facts.st_size, facts.st_mtime_ns, bool(facts.st_mode & stat.S_IXUSR), link, mark=origin.mark(facts)
+    )

@@ -1,0 +1,231 @@
+"""What a job stores on each of its nodes, and where."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .containers import Container
+from .watch.views import Alert
+
+FORMAT = 1
+STATE_FILE = "/etc/allready/cluster.json"
+# torch says this in healthy runs too.
+HARMLESS = "The hostname of the client socket cannot be retrieved"
+GRACE_SECONDS = 30
+PORT_PLACEHOLDER = "{port}"
+# The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
+JobKind = Literal["script", "bench", "fabric", "pairs", "rpc"]
+Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port"]
+
+
+@dataclass
+class Claim:
+    """What a job asks of one node."""
+
+    gpus: list[str]
+    count: int
+    """It needs this many of `gpus`, which are UUIDs."""
+    ticket: float
+    """Its place in the queue."""
+    program: str
+    """What other users see of its command."""
+    wait: bool = False
+    share: bool = False
+    fixed: bool = False
+    """The user has said which GPUs it sees."""
+    cuda_names: dict[str, str] = field(default_factory=dict)
+    """What to call each in CUDA_VISIBLE_DEVICES."""
+
+
+@dataclass
+class Job:
+    """job.json: one node's part of a job."""
+
+    id: str
+    node: str
+    nodes: list[str]
+    """In rank order. The first hosts the rendezvous."""
+    leader: str
+    """The first node's address."""
+    ports: list[int]
+    """Rendezvous ports to try. Supervisors meet on the next port up, which also reserves the pair."""
+    token: str
+    python: str
+    torchrun: list[str]
+    """torchrun's options, with PORT_PLACEHOLDER for the port."""
+    env: dict[str, str]
+    command: list[str]
+    """What each rank's Python runs."""
+    ranks: list[int]
+    join_seconds: float
+    kind: JobKind = "script"
+    workdir: str = "work"
+    """From the job's directory, or absolute on shared storage."""
+    container: Container | None = None
+    deadline_seconds: float | None = None
+    patience_seconds: float | None = None
+    """How long another node may be silent; None for as long as torch waits."""
+    grace_seconds: float = 5
+    """From SIGTERM to SIGKILL."""
+    max_restarts: int = 0
+    created: float = 0
+    all_ranks: dict[str, list[int]] = field(default_factory=dict)
+    addresses: dict[str, str] = field(default_factory=dict)
+    ssh_ports: dict[str, int] = field(default_factory=dict)
+    """These three are by node."""
+    watch: str | None = None
+    """Where the ranks report their progress: an abstract socket, which needs no disk and which containers reach."""
+    stall_seconds: float | None = None
+    """How long it may be stuck."""
+    name: str | None = None
+    no_python: bool = False
+    """`command` is a program of its own."""
+    packages: list[str] = field(default_factory=list)
+    """The job's own, as they were resolved."""
+    overlay: list[str] = field(default_factory=list)
+    """Their directories on this node."""
+    rejoin_seconds: float = 0
+    """How long a restart waits for a lost node."""
+    relaunch: list[str] = field(default_factory=list)
+    """The options and the script with which `launch` would go on from this job, quoted for a shell."""
+    claim: Claim | None = None
+    format: int = FORMAT
+
+    @property
+    def unit(self) -> str:
+        return f"allready-{self.id}-{self.nodes.index(self.node)}"
+
+
+@dataclass
+class Ending:
+    reason: Reason
+    nodes: list[str] = field(default_factory=list)
+    """Those that failed, fell silent or never came."""
+    detail: str = ""
+    busy: bool = False
+    """It never began, since the jobs in `detail` had its GPUs."""
+    by: str = ""
+    """The administrator who stopped it."""
+
+
+@dataclass(frozen=True)
+class Rank:
+    rank: int
+    exit: int | None = None
+    """Negative for a signal."""
+    ended: float | None = None
+    told_to_stop: bool = False
+    left_running: bool = False
+    """It ended well, but a process of its own outlasted the grace."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one node says about a job that has ended."""
+
+    ending: Ending | None = None
+    """None where the supervisor died before it could say."""
+    ended: float = 0
+    """When this node learnt that the job was over, by its own clock."""
+    stopped: float = 0
+    """When it began to end what was left."""
+    torchrun_exit: int | None = None
+    killed: list[int] = field(default_factory=list)
+    """Ranks that outlasted their grace."""
+    disk_full: bool = False
+    out_of_memory: bool = False
+    """systemd-oomd killed the whole unit."""
+    directory: str = ""
+    ranks: list[Rank] = field(default_factory=list)
+    results: list[dict[str, Any]] = field(default_factory=list)
+    tails: dict[str, str] = field(default_factory=dict)
+    alerts: list[Alert] = field(default_factory=list)
+    suspicion: Alert | None = None
+    """These two are what the watch last saw."""
+    nodes: list[str] = field(default_factory=list)
+    relaunch: list[str] = field(default_factory=list)
+    waiting_for: str = ""
+
+    def left_by_itself(self, rank: Rank) -> bool:
+        return rank.ended is not None and rank.ended < self.stopped and not rank.told_to_stop
+
+
+@dataclass
+class JobPart:
+    """One node's part of one job."""
+
+    id: str
+    nodes: list[str]
+    kind: JobKind
+    command: list[str]
+    created: float
+    running: bool
+    ending: Ending | None
+    exit: int | None
+    expires: float | None = None
+    """When its files may be deleted, if that is near."""
+    kept: int | None = None
+    """For an old one that stays because it is not fetched: the bytes."""
+    alerts: list[Alert] = field(default_factory=list)
+    name: str | None = None
+    packages: list[str] = field(default_factory=list)
+    waiting_for: str = ""
+
+
+@dataclass
+class Excerpt:
+    """Which lines of a job's output are wanted."""
+
+    ranks: list[int] = field(default_factory=list)
+    tail: int | None = None
+    streams: bool = False
+    """The controller can read a long stretch of a log by itself."""
+
+
+@dataclass
+class Foreign:
+    """A job that is another user's."""
+
+    owner: str
+    nodes: list[str]
+    asker: str
+    may_have_sudo: bool
+    """False for a member without it, who has no password that sudo could ask for."""
+
+
+@dataclass
+class News:
+    """One node's answer about one job."""
+
+    nodes: list[str] | None
+    """The job's nodes; None where this one has no such job."""
+    report: Report | None = None
+    """Once the job has ended here, and all its lines have been sent."""
+    lines: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, int] | None = None
+    """These two are by log file."""
+    was_running: bool = False
+    grace: float | None = None
+    """What its ranks are allowed, while they are still ending."""
+    files: int = 0
+    missed: list[str] = field(default_factory=list)
+    beside: list[str] = field(default_factory=list)
+    """Fetched under these names, since the user's own files had theirs."""
+    name: str = ""
+    """The job's own name for this node."""
+    rejoin_seconds: float = 0
+    foreign: Foreign | None = None
+    backlog: dict[str, int] = field(default_factory=dict)
+    """By path: how many bytes past its offset the controller is to read by itself."""
+
+
+def jobs_root() -> str:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.join(state, "allready", "jobs")
+
+
+def directory(job: str, node: str) -> str:
+    """One for each node, because nodes may share a home directory."""
+    return os.path.join(jobs_root(), job, node.replace("/", "_"))

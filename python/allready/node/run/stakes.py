@@ -1,0 +1,51 @@
+"""What people would lose if this node, or their account, were removed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from dataclasses import dataclass
+
+from ..setup import accounts
+from ..setup.impersonation import as_each
+from ..system import entries, read_json
+from . import board, outputs, records, store
+
+_SECONDS = 45
+
+
+@dataclass
+class Stakes:
+    running: list[str]
+    unfetched: dict[str, list[str] | None]
+    """By user: the jobs with results that are only here; None where that could not be read."""
+
+
+def survey(user: str | None, node: str) -> Stakes:
+    """As root. Without `user`, everyone's."""
+    notices = [notice for notice in board.read() if user in (None, notice.user)]
+    everyone = {*read_json(accounts.RECORD).get("accounts", {}), *entries("/var/lib/systemd/linger")}
+    everyone |= {os.environ.get("SUDO_USER", "root"), *(notice.user for notice in notices)}
+    answers = as_each(
+        dict.fromkeys(filter(_exists, [user] if user else sorted(everyone)), lambda: _unfetched(node)), _SECONDS
+    )
+    found = {name: None if own.error else [str(job) for job in own.value] for name, own in answers.items()}
+    return Stakes(list(map(str, notices)), {name: jobs for name, jobs in found.items() if jobs != []})
+
+
+def _exists(name: str) -> bool:
+    with contextlib.suppress(KeyError):
+        return bool(pwd.getpwnam(name))
+    return False
+
+
+def _unfetched(node: str) -> list[str]:
+    found = []
+    for identity in entries(records.jobs_root()):
+        directory = store.locate(identity, node)
+        job, status = read_json(f"{directory}/job.json"), read_json(f"{directory}/status.json")
+        if job and job.get("kind", "script") == "script" and not store.supervised(status):
+            files, _, unsure = outputs.unfetched(directory)
+            found += [identity] * bool(files or unsure)
+    return found

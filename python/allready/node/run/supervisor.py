@@ -1,0 +1,312 @@
+"""Runs one node's torchrun: stops it when the job ends anywhere, restarts it if asked, and records how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+from dataclasses import asdict
+from typing import Any
+
+from ..rpc.protocol import load
+from ..system import read_json, write, write_json
+from . import containers, origin, processes, revival, store, units
+from .peers import Heartbeat
+from .records import FORMAT, Ending, Job
+from .turns import Turn
+from .watch.lookout import Lookout
+from .watch.views import Sight
+
+# After a failure, the other ranks get this long to say what they saw, and in the end torchrun this long to go.
+_LAST_WORDS_SECONDS = 2
+_TERMINATE_SECONDS = 5
+_SIGN_OF_LIFE_SECONDS = 60
+_QUIET_SECONDS = 5
+_WORTH_A_RESTART = ("failed", "lost", "deadline")
+
+
+def supervise(directory: str) -> None:
+    Supervisor(directory).run()
+
+
+def _say(line: str) -> None:
+    """Standard error is supervise.log, which is shown with the job's own lines."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"{line}\n".encode())
+
+
+def _in_words(ending: Ending) -> str:
+    if ending.reason == "failed":
+        return f"a rank failed on {', '.join(ending.nodes)}"
+    return f"{', '.join(ending.nodes)} was lost, as {ending.detail}" if ending.nodes else ending.detail
+
+
+class Supervisor:
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._job = load(Job, read_json(f"{directory}/job.json"))
+        self._torchrun: subprocess.Popen[bytes] | None = None
+        self._stop_asked = False
+        self._began = self._going_down = False
+        self._shown = Sight()
+        self._turn = Turn(self._job, self._job.claim, directory) if self._job.claim else None
+        self._status: dict[str, Any] = {
+            "format": FORMAT,
+            "machine": store.machine(),
+            "unit": self._job.unit,
+            "pid": os.getpid(),
+            "process": processes.identity(os.getpid()),
+        }
+
+    def run(self) -> None:
+        for asked in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(asked, self._ask_to_stop)
+        processes.adopt_orphans()
+        earlier = read_json(f"{self._directory}/status.json")
+        if "ending" in earlier:
+            revival.remove(earlier.get("revival"))
+        elif not store.supervised(earlier):
+            self._status["revival"] = earlier["revival"] if earlier else self._arrange_revival()
+            self._status["restarts"] = earlier.get("restarts", 0)
+            self._status.update({"gpus": earlier["gpus"]} if "gpus" in earlier else {})
+            self._post_notice()
+            ending = self._run_with_restarts(earlier)
+            if self._turn:
+                self._turn.end()
+            if ending:
+                revival.remove(self._status["revival"])
+                with contextlib.suppress(OSError):
+                    origin.drop_sent(self._directory, only_data=True)  # the depot has them
+                self._record(ending=asdict(ending))
+
+    def _run_with_restarts(self, earlier: dict[str, Any]) -> Ending | None:
+        """None where this node is going down, and the job is to go on when it is back."""
+        job = self._job
+        if not earlier:
+            ending = self._run_once(0)
+        elif earlier.get("out_of_memory"):
+            ending = Ending("lost", [job.node], "systemd-oomd killed the job there")
+            self._status["out_of_memory"] = True
+        else:
+            ending = Ending("lost", [job.node], "it was restarted")
+        # Only a run that began is tried again. Otherwise it is the wait for a node that has failed.
+        began = self._began or (bool(earlier) and not self._awaits_turn)
+        while began and ending.reason in _WORTH_A_RESTART and self._status["restarts"] < job.max_restarts:
+            restarts = self._status["restarts"] + 1
+            if not self._going_down:
+                if job.node == job.nodes[0]:
+                    _say(f"Restarting all ranks ({restarts} of {job.max_restarts}): {_in_words(ending)}.")
+                ending = self._run_once(restarts)
+                began = self._began or self._going_down
+            elif self._status["revival"]:
+                return None
+            else:
+                break
+        return ending
+
+    @property
+    def _awaits_turn(self) -> bool:
+        return self._turn is not None and not self._turn.come
+
+    def _post_notice(self) -> None:
+        if self._turn and "gpus" in self._status:
+            self._turn.resume(self._status["gpus"])
+        try:
+            if self._turn:
+                self._turn.post()
+        except OSError as error:
+            _say(f"Other users will not see that this job has its GPUs here: {error}")
+
+    def _await_turn(self, peers: Heartbeat) -> Ending | None:
+        turn, quiet_until = self._turn, 0.0
+        while turn and not turn.come:
+            if ending := self._interruption(peers) or (turn.advance(peers) if peers.port else None):
+                return ending
+            if turn.come:
+                self._status.update(gpus=turn.held, waiting_for="")
+                self._show_gpus(turn)
+            elif turn.waiting_for != self._status.get("waiting_for", "") and time.monotonic() > quiet_until:
+                quiet_until = time.monotonic() + _QUIET_SECONDS
+                self._record(waiting_for=turn.waiting_for)
+                self._status["waiting_for"] = turn.waiting_for
+                if self._job.node == self._job.nodes[0]:
+                    _say(f"Waiting for {turn.waiting_for}.")
+            time.sleep(0.1 if turn.waiting_for else 0.005)
+        return None
+
+    def _show_gpus(self, turn: Turn) -> None:
+        """Only those that it holds: the next job may be given any other."""
+        claim = self._job.claim
+        if claim and not claim.fixed and turn.held != claim.gpus:
+            self._job.env["CUDA_VISIBLE_DEVICES"] = ",".join(claim.cuda_names.get(gpu, gpu) for gpu in turn.held)
+            write_json(f"{self._directory}/job.json", asdict(self._job))
+
+    def _interruption(self, peers: Heartbeat) -> Ending | None:
+        """What ends a job whether it waits or runs."""
+        if self._stop_asked:
+            self._going_down = revival.machine_is_going_down()
+            if self._going_down:
+                return Ending("lost", [self._job.node], "it was shut down")
+            return Ending("stopped", [self._job.node], by=read_json(f"{self._directory}/stop.json").get("by", ""))
+        while not peers.notices.empty():
+            _say(peers.notices.get())
+        if self._turn:
+            self._turn.keep_fresh()
+        return peers.ending
+
+    def _arrange_revival(self) -> str | None:
+        job = self._job
+        try:
+            wanted = units.properties(job.grace_seconds + 20, revives=True)
+            return revival.install(job.unit, self._directory, wanted) if job.rejoin_seconds else None
+        except OSError as error:
+            _say(f"The job will not outlive a reboot of this node: {error}")
+            return None
+
+    def _run_once(self, restarts: int) -> Ending:
+        job, self._torchrun = self._job, None
+        if restarts:
+            self._forget_last_run()
+        peers = Heartbeat(job, restarts)
+        peers.start()
+        with contextlib.suppress(OSError):
+            write(f"{self._directory}/running", b"", 0o600)
+        self._record()
+        lookout = None
+        try:
+            if not (ending := self._await_turn(peers)):
+                lookout = self._start_lookout(peers)
+                ending = self._watch(peers, lookout)
+        except OSError as error:
+            ending = Ending("failed", [job.node], str(error))
+        self._status["ended"], self._began = time.time(), peers.port is not None and not self._awaits_turn
+        self._status.update({"restarts": peers.restarts} if self._began else {})
+        # The others go on waiting for a node that goes down before their restart.
+        peers.end(ending, announce=self._began or not self._going_down)
+        if lookout:
+            self._show(lookout.leave(0 if ending.reason == "succeeded" else 5))
+        self._status["disk_full"] = ending.reason != "succeeded" and store.is_full(self._directory)
+        if ending.reason == "failed":
+            self._await_last_words()
+        self._status.update(stopped=time.time(), torchrun_exit=self._torchrun.poll() if self._torchrun else None)
+        self._status["killed"] = killed = self._stop_ranks()
+        if self._torchrun and not killed:
+            # It has nothing left to do. Asked to end, it would bury the ranks' error under a traceback of its own.
+            store.sweep(self._directory)
+            self._torchrun.kill()
+        processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
+        store.sweep(self._directory)
+        peers.close()
+        return ending
+
+    def _forget_last_run(self) -> None:
+        """Its logs stay, and the next run adds to them."""
+        store.sweep(self._directory)
+        self._status.pop("out_of_memory", None)
+        for name in ("stopping", *(f"rank-{rank}.json" for rank in self._job.ranks)):
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self._directory}/{name}")
+
+    def _stop_ranks(self) -> list[int]:
+        """Has rank.py send each rank one SIGTERM, and waits. Returns those that outlast the grace."""
+        try:
+            # A file reaches into a container too, and renaming needs no room on the disk.
+            os.rename(f"{self._directory}/running", f"{self._directory}/stopping")
+        except OSError:
+            return []
+        began = time.monotonic()
+        while self._torchrun and self._torchrun.poll() is None:
+            latest = sorted(store.ranks(self._directory), key=lambda rank: rank["started"])[-len(self._job.ranks) :]
+            alive = sorted(rank["rank"] for rank in latest if "exit" not in rank)
+            if not alive or time.monotonic() - began > store.grace(self._directory):
+                return alive
+            time.sleep(0.05)
+        return []
+
+    def _start_lookout(self, peers: Heartbeat) -> Lookout | None:
+        if not self._job.watch:
+            return None
+        try:
+            lookout = Lookout(self._job, peers)
+        except OSError as error:
+            _say(f"The job runs unwatched here: {error}")
+            return None
+        lookout.start()
+        return lookout
+
+    def _show(self, sight: Sight) -> None:
+        if sight != self._shown:
+            self._shown = sight
+            with contextlib.suppress(OSError):
+                write_json(f"{self._directory}/watch.json", asdict(sight))
+
+    def _watch(self, peers: Heartbeat, lookout: Lookout | None) -> Ending:
+        job = self._job
+        started = touched = time.monotonic()
+        finished, told = False, False
+        while True:
+            if lookout:
+                self._show(Sight(alerts=lookout.sight.alerts))
+            if ending := self._interruption(peers):
+                return ending
+            if time.monotonic() - touched > _SIGN_OF_LIFE_SECONDS:
+                touched = time.monotonic()
+                with contextlib.suppress(OSError):
+                    os.utime(f"{self._directory}/running")
+            if self._torchrun is None and peers.port:
+                self._status["restarts"] = peers.restarts
+                self._record()
+                self._torchrun = self._start_torchrun(peers.port)
+                peers.started()
+            if peers.restarts and not (told or peers.port) and time.monotonic() - started > 5 and peers.absent():
+                told = True
+                _say(f"Waiting up to {job.rejoin_seconds:g} s for {', '.join(peers.absent())} to come back.")
+            status = self._torchrun.poll() if self._torchrun else None
+            # torchrun takes up to 30 s to admit to a failed rank, so look at the ranks themselves.
+            if status or self._a_rank_failed():
+                return Ending("failed", [job.node])
+            if status == 0 and not finished:
+                finished = True
+                peers.finished()
+                continue
+            if job.deadline_seconds and time.monotonic() - started > job.deadline_seconds:
+                return Ending("deadline", [], f"it had not ended after {job.deadline_seconds:g} s")
+            time.sleep(0.05)
+
+    def _start_torchrun(self, port: int) -> subprocess.Popen[bytes]:
+        job, directory = self._job, self._directory
+        command = [job.python, f"{directory}/rank.py", directory, str(port), str(self._status["restarts"])]
+        workdir = os.path.join(directory, job.workdir)
+        if job.container:
+            command = containers.command(job.container, directory, command, workdir)
+        command = units.with_todays_groups(command)
+        with open(f"{directory}/torchrun.log", "ab") as log:
+            return subprocess.Popen(command, cwd=workdir, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def _a_rank_failed(self) -> bool:
+        for rank in self._job.ranks:
+            status = read_json(f"{self._directory}/rank-{rank}.json").get("exit")
+            # Our own workers always leave a result, so one that leaves without is not worth waiting for.
+            deserted = self._job.kind != "script" and not os.path.exists(f"{self._directory}/result-{rank}.json")
+            if status or (status == 0 and deserted):
+                return True
+        return False
+
+    def _await_last_words(self) -> None:
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        while self._torchrun and self._torchrun.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self._stop_asked = True
+
+    def _record(self, **more: object) -> None:
+        path, status = f"{self._directory}/status.json", {**self._status, **more}
+        try:
+            write_json(path, status)
+        except OSError:  # on a full disk, the file still has the block that it had
+            with open(path, "r+") as file:
+                json.dump(status, file)

@@ -1,0 +1,179 @@
+"""The supervisor's end of the lines to this node's ranks, and what the kernel says of their processes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import random
+import selectors
+import socket
+import struct
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .. import processes
+from ..records import Job
+from .interpreter import Interpreter
+from .progress import Progress
+from .stacks import Stack
+from .views import State, View
+
+_STATES: dict[str, State] = {"R": "computing", "D": "waiting for storage", "T": "stopped", "t": "stopped"}
+_FASTEST, _SLOWEST = 0.08, 0.6
+# Samples are spaced by so many times what they cost: the rank, and us.
+_RANKS_SHARE, _OUR_SHARE = 400, 50
+_LOADING_SECONDS = 3
+
+
+@dataclass
+class _Rank:
+    number: int
+    pid: int
+    identity: str | None
+    line: socket.socket
+    interpreter: Interpreter
+    progress: Progress
+    next_sample: float = 0
+    asked: bool = False
+    joined: bool = False
+    leaving: bool = False
+    states: list[str] = field(default_factory=list)
+
+    @property
+    def ended(self) -> bool:
+        return self.leaving or processes.identity(self.pid) != self.identity
+
+
+@dataclass
+class _Caller:
+    pid: int
+    buffer: bytes = b""
+    descriptors: list[int] = field(default_factory=list)
+    rank: _Rank | None = None
+
+
+class LocalRanks:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._pythons: list[_Rank] = []
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(f"\0{job.watch}")
+        self._listener.listen(256)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ)
+        self.inspectors: list[socket.socket] = []
+
+    def close(self) -> None:
+        for key in list(self._selector.get_map().values()):
+            self._hang_up(key.fileobj, key.data)  # type: ignore[arg-type]
+        self._selector.close()
+
+    def listen(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (now := time.monotonic()) < deadline:
+            connected = [rank for rank in self._pythons if rank.line.fileno() >= 0]
+            for rank in connected:
+                if rank.next_sample <= now:
+                    _ask(rank, now)
+            for key, _ in self._selector.select(min([deadline, *(rank.next_sample for rank in connected)]) - now):
+                with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                    self._read(key.fileobj, key.data) if key.data else self._accept()  # type: ignore[arg-type]
+
+    def ask_for_calls(self) -> None:
+        for rank in self._ranks():
+            rank.progress.want_calls(time.monotonic())
+
+    def views(self) -> list[View]:
+        return [_view(rank) for rank in self._ranks()]
+
+    def _accept(self) -> None:
+        line = self._listener.accept()[0]
+        # The kernel gives the process's id as we see it, also from inside a container.
+        pid, uid, _ = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if uid != os.getuid():
+            line.close()
+            return
+        line.setblocking(False)
+        self._selector.register(line, selectors.EVENT_READ, _Caller(pid))
+
+    def _hang_up(self, line: socket.socket, caller: _Caller | None) -> None:
+        self._selector.unregister(line)
+        line.close()
+        for descriptor in caller.descriptors if caller else []:
+            os.close(descriptor)
+
+    def _read(self, line: socket.socket, caller: _Caller) -> None:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            data, descriptors, _, _ = socket.recv_fds(line, 1 << 18, 1)
+            caller.descriptors += descriptors
+        if not data:
+            self._hang_up(line, caller)
+        *messages, caller.buffer = (caller.buffer + data).split(b"\n")
+        for message in filter(None, messages):
+            if not caller.rank:
+                self._greet(line, caller, json.loads(message))
+            elif message.startswith(b'{"leaving"'):
+                caller.rank.leaving = True
+            else:
+                with contextlib.suppress(json.JSONDecodeError):  # cut short by the rank's leaving
+                    _take(caller.rank, json.loads(message))
+
+    def _greet(self, line: socket.socket, caller: _Caller, hello: dict[str, Any]) -> None:
+        if hello["purpose"] == "inspect":
+            self.inspectors.append(line)
+            return
+        interpreter = Interpreter(caller.descriptors[0], **hello["interpreter"])
+        progress = Progress(hello["rank"], self._job.node, time.monotonic())
+        caller.rank = _Rank(hello["rank"], caller.pid, processes.identity(caller.pid), line, interpreter, progress)
+        self._pythons.append(caller.rank)
+
+    def _ranks(self) -> list[_Rank]:
+        """A shell script may run several Pythons as one rank. Alive counts first, then joined, then eldest.
+
+        Of one that has hung up and lives on, as after an exec, nothing is known.
+        """
+        chosen: dict[int, _Rank] = {}
+        known = [own for own in self._pythons if own.line.fileno() >= 0 or own.ended]
+        for own in sorted(known, key=lambda own: (own.ended, not own.joined)):
+            if chosen.setdefault(own.number, own) is not own and own.ended:
+                self._pythons.remove(own)
+        return [own for _, own in sorted(chosen.items())]
+
+
+def _ask(rank: _Rank, now: float) -> None:
+    """One question at a time. The stack is read when the answer comes, or now if the last one never did."""
+    rank.next_sample = now + _SLOWEST
+    if rank.asked:
+        rank.progress.take(now, rank.interpreter.stack(), None)
+        return
+    rank.asked = True
+    with contextlib.suppress(OSError):
+        rank.line.send(json.dumps(rank.progress.question(now)).encode(), socket.MSG_NOSIGNAL)
+
+
+def _take(rank: _Rank, answer: dict[str, Any]) -> None:
+    now, began = time.monotonic(), time.thread_time()
+    rank.asked, rank.joined = False, rank.joined or bool(answer["sequences"])
+    rank.progress.take(now, rank.interpreter.stack(), answer)
+    pause = max(_FASTEST, _RANKS_SHARE * answer["cost"], _OUR_SHARE * (time.thread_time() - began))
+    # Uneven, or the samples could keep step with the job.
+    rank.next_sample = now + min(pause if rank.joined else 0.25, _SLOWEST) * random.uniform(0.5, 1.5)
+
+
+def _view(rank: _Rank) -> View:
+    view, stack = rank.progress.view(time.monotonic()), rank.progress.stack
+    if rank.ended:
+        return replace(view, state="ended", call="")
+    workers = processes.children(rank.pid) if stack.loading and view.still > _LOADING_SECONDS else []
+    letters = [processes.state(pid) for pid in (rank.pid, *workers)]
+    rank.states = [*rank.states, next((letter for letter in "TtDR" if letter in letters), "S")][-3:]
+    view.state = _STATES.get(max(reversed(rank.states), key=rank.states.count), "sleeping")
+    for worker in filter(None, map(rank.interpreter.stack_of_fork, workers)):
+        if worker.fetching:
+            view.line = Stack(worker.fetching + stack.frames).line
+            view.stack = Stack(worker.fetching).listing + view.stack
+            break
+    return view

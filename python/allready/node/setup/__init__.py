@@ -1,0 +1,1 @@
+"""Changes a machine, as root. Each module also tells how its own part stands."""

@@ -1,0 +1,128 @@
+"""Building an environment beside the current one, from pinned wheels, and switching to it in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import glob
+import os
+import shutil
+import tempfile
+import zipfile
+from dataclasses import dataclass
+
+from ..facts.environment import RECORD, fingerprint, inspect
+from ..system import NodeError, entries, must, read, require_room, run, sha256, write_json
+from . import bytecode
+
+# Unpacked and compiled, a set of wheels takes up to this many times its size.
+GROWTH = 5
+
+
+@dataclass
+class Wheel:
+    file: str
+    sha256: str
+    size: int
+
+
+def missing_wheels(root: str, wheels: list[Wheel]) -> list[str]:
+    """Those that the node lacks or holds damaged. Refuses early where there is no room to build."""
+    missing = [wheel for wheel in wheels if sha256(f"{root}/wheels/{wheel.file}") != wheel.sha256]
+    needed = sum(wheel.size for wheel in wheels) * GROWTH + sum(wheel.size for wheel in missing)
+    require_room("the environment", (root, needed))
+    return [wheel.file for wheel in missing]
+
+
+def build(
+    root: str,
+    identity: str,
+    python: str,
+    wheels: list[Wheel],
+    installer: Wheel,
+    inbox: str,
+    with_torch: bool = True,
+) -> bool:
+    """Take new wheels from `inbox`, build, try, and only then point `root`/env at the result. False if it was there."""
+    os.umask(0o022)
+    for name in ("envs", "wheels"):
+        os.makedirs(f"{root}/{name}", exist_ok=True)
+    with open(f"{root}/envs/.lock", "w") as lock:
+        os.fchmod(lock.fileno(), 0o600)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        previous = inspect(f"{root}/env", verify=True)
+        if previous.id == identity:
+            return False
+        _prune(root, keep={previous.path})
+        for wheel in (*wheels, installer):
+            accept(wheel, inbox, f"{root}/wheels")
+        target = tempfile.mkdtemp(dir=f"{root}/envs", prefix=f"{identity}-")
+        try:
+            _install(root, target, python, wheels, installer)
+            if with_torch:  # this also writes the bytecode that every job needs
+                must(f"{target}/bin/python", "-I", "-c", "import os, torch.distributed.run; os._exit(0)", seconds=600)
+            else:
+                bytecode.compile_now(target)
+            # A power cut must not leave a complete-looking environment of empty files.
+            run("sync", "--file-system", target, seconds=600)
+            record = {"format": 1, "id": identity, "fingerprint": fingerprint(target)}
+            write_json(f"{target}/{RECORD}", record, 0o644)
+        except BaseException:
+            shutil.rmtree(target, ignore_errors=True)
+            raise
+        _switch(f"{root}/env", target)
+        if with_torch:
+            bytecode.stop()
+            bytecode.compile_when_idle(target)
+        for name in set(entries(f"{root}/wheels")) - {wheel.file for wheel in (*wheels, installer)}:
+            os.unlink(f"{root}/wheels/{name}")
+    return True
+
+
+def accept(wheel: Wheel, inbox: str, store: str) -> None:
+    held = f"{store}/{wheel.file}"
+    if inbox and os.path.exists(f"{inbox}/blobs/{wheel.sha256}"):
+        take(inbox, wheel.sha256, held)
+    if sha256(held) != wheel.sha256:
+        raise NodeError(f"{wheel.file} does not match its pinned hash on this node. Provision again.")
+
+
+def take(inbox: str, digest: str, to: str) -> None:
+    """The inbox belongs to the login user: we check our own copy, never theirs, and follow no link of theirs."""
+    with open(os.open(f"{inbox}/blobs/{digest}", os.O_RDONLY | os.O_NOFOLLOW), "rb") as source, open(to, "wb") as copy:
+        shutil.copyfileobj(source, copy, 1 << 20)
+    os.unlink(f"{inbox}/blobs/{digest}")
+
+
+def _install(root: str, target: str, python: str, wheels: list[Wheel], installer: Wheel) -> None:
+    with tempfile.TemporaryDirectory(dir=f"{root}/envs", prefix="work-") as work:
+        with zipfile.ZipFile(f"{root}/wheels/{installer.file}") as archive:
+            uv = archive.extract(next(name for name in archive.namelist() if name.endswith("/uv")), work)
+        os.chmod(uv, 0o700)
+        offline = [uv, "--quiet", "--offline", "--no-config", "--cache-dir", f"{work}/cache"]
+        must(*offline, "venv", "--no-project", "--python", python, "--allow-existing", target)
+        files = [f"{root}/wheels/{wheel.file}" for wheel in wheels]
+        options = ["--python", target, "--no-index", "--no-deps", "--link-mode=hardlink"]
+        must(*offline, "pip", "install", *options, *files, seconds=3600)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{target}/.lock")  # uv leaves it writable by all
+    os.chmod(target, 0o755)
+
+
+def _switch(link: str, target: str) -> None:
+    if os.path.isdir(link) and not os.path.islink(link):
+        os.rename(link, tempfile.mkdtemp(dir=os.path.dirname(link), prefix="env.found-"))
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{link}.new")
+    os.symlink(target, f"{link}.new")
+    os.replace(f"{link}.new", link)
+
+
+def _prune(root: str, keep: set[str]) -> None:
+    """Remove earlier environments, and the remains of killed builds, unless a process uses them."""
+    unused = {os.path.realpath(path) for path in glob.glob(f"{glob.escape(root)}/envs/*")} - keep
+    for pid in filter(str.isdigit, entries("/proc") if unused else []):
+        mentions = read(f"/proc/{pid}/cmdline") + read(f"/proc/{pid}/maps")
+        unused = {path for path in unused if path not in mentions}
+    for path in unused:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,197 @@
+"""Keeps every TCP port that a job listens on for its owner, and leaves the machine's other services alone.
+
+A user's jobs run in a slice of their own, and nftables can tell whether a listening socket is in it. Who is calling
+is known only to the caller's node, so that one vouches: it writes a number for the user into the first packet, in the
+field for acknowledgements, which that packet does not use. No user can write there themselves.
+
+A slice is made anew whenever its user's systemd starts, and then so are these rules.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import pwd
+import re
+import socket
+import struct
+import zlib
+
+from ...system import entries, read_json, run, write_json
+from .. import accounts
+from .policy import JOBS_TABLE, Change, Policy, spans
+
+SLICE = "allready.slice"
+IN_EFFECT = "/run/allready-job-ports.json"
+_CGROUPS = "/sys/fs/cgroup"
+# Nobody vouches for a call to this address, so a job's owner can try what a stranger would get.
+_UNVOUCHED = "127.29.4.0"
+_NEW = "tcp flags & (syn | ack) == syn"
+_WORD = 2**32 - 1
+
+
+def docker_slice(uid: int) -> str:
+    """Docker's daemon starts a container outside the user's systemd. A dash would make it a slice within a slice."""
+    return f"allready{uid}.slice"
+
+
+def covers(uid: int) -> bool:
+    """By root's record."""
+    return _identity(_own_slice(uid)) in read_json(IN_EFFECT).get("slices", [])
+
+
+def is_closed_to_others() -> bool:
+    """By trying it, from inside a job."""
+    with socket.create_server((_UNVOUCHED, 0)) as server, contextlib.suppress(OSError):
+        socket.create_connection(server.getsockname(), 2).close()
+        return False
+    return True
+
+
+def changes(policy: Policy) -> list[Change]:
+    record = read_json(IN_EFFECT)
+    wanted = [*_vouching(policy, []), *_guarding(policy, [0], {})] if policy.peers else []
+    intact = record.get("listed", "") == _listing()
+    # Users come and go without a provision, so only one who is not covered counts as a change.
+    covered = not (wanted and record.get("able")) or all(map(covers, _users_with_systemd()))
+    if intact and covered and record.get("asked", []) == wanted:
+        return []
+    summary = [
+        "a job's ports are for its owner alone",
+        *(f"but for {span}" for span in spans(policy.public_ports, "-")),
+    ]
+    return [Change("nftables, for jobs", [], summary * bool(wanted), functools.partial(_apply, policy, wanted))]
+
+
+def _apply(policy: Policy, asked: list[str]) -> None:
+    fresh = [f"add table inet {JOBS_TABLE}", f"delete table inet {JOBS_TABLE}"]
+    if not asked:
+        run("nft", "-f", "-", stdin="\n".join([*fresh, ""]))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(IN_EFFECT)
+        return
+    users = _users_with_systemd()
+    slices = {uid: _make_slices(uid) for uid in users}
+    vouching = [*fresh, *_vouching(policy, sorted({*users, *_known_users(policy)}))]
+    both = "\n".join([*vouching, *_guarding(policy, users, slices), ""])
+    able = os.path.exists(f"{_CGROUPS}/cgroup.controllers") and not run("nft", "-f", "-", stdin=both).status
+    # Before Linux 5.13, or with cgroup v1, a node cannot guard its own jobs. The others still count on its word.
+    if not able and (done := run("nft", "-f", "-", stdin="\n".join([*vouching, ""]))).status:
+        raise done.error(f"nftables refuses the rules for jobs' ports: {done.message}")
+    covered = [identity for own in slices.values() for identity in own.values() if able]
+    record = {"format": 1, "asked": asked, "listed": _listing(), "able": able, "slices": covered}
+    write_json(IN_EFFECT, record, 0o644)
+
+
+def _vouching(policy: Policy, users: list[int]) -> list[str]:
+    callees = [*policy.vouching, *policy.unvouched]
+    ssh = [f"tcp dport {port} accept" for port in policy.ssh_ports]
+    rules = {
+        "vouch": ["tcp ackseq set 0", *(f"meta skuid {uid} tcp ackseq set {_number(_name(uid))}" for uid in users)],
+        "call": [*ssh, f"ip daddr {_UNVOUCHED} accept", "oif lo goto vouch", *_for("daddr", callees, "goto vouch")],
+    }
+    # After routing, so that what a guest or a container sends through this node loses any number that it brought.
+    return _chains(rules, "postrouting", f"tcp dport >= 1024 {_NEW} goto call")
+
+
+def _guarding(policy: Policy, users: list[int], slices: dict[int, dict[int, int]]) -> list[str]:
+    """`slices` has each user's, by how deep they lie."""
+    rules: dict[str, list[str]] = {}
+    for uid in users:
+        theirs = f"tcp ackseq {_number(_name(uid))} accept"
+        rules[f"user{uid}"] = [
+            f"iif lo {theirs}",
+            "iif lo reject with tcp reset",
+            *_for("saddr", policy.vouching, theirs),
+        ]
+        # The administrator may have another name on another node.
+        for address, name in policy.logins.items() if _name(uid) == policy.login or not slices else ():
+            rules[f"user{uid}"] += _for("saddr", [address], f"tcp ackseq {_number(name)} accept")
+        rules[f"user{uid}"] += [*_for("saddr", policy.unvouched, "accept"), "reject with tcp reset"]
+    rules["answer"] = [f"tcp dport {span} accept" for span in spans(policy.public_ports, "-")]
+    for depth in sorted({depth for own in slices.values() for depth in own}):
+        owners = ", ".join(f"{_hashed(own[depth])} : goto user{uid}" for uid, own in slices.items() if depth in own)
+        rules["answer"].append(f"jhash socket cgroupv2 level {depth} mod {_WORD} seed 0 vmap {{ {owners} }}")
+    return _chains(rules, "input", f"{_NEW} goto answer")
+
+
+def _chains(rules: dict[str, list[str]], hook: str, entry: str) -> list[str]:
+    table = f"inet {JOBS_TABLE}"
+    return [
+        f"add table {table}",
+        *(f"add chain {table} {chain}" for chain in rules),
+        *(f"add rule {table} {chain} {rule}" for chain, own in rules.items() for rule in own),
+        f"add chain {table} {hook} {{ type filter hook {hook} priority -5; policy accept; }}",
+        f"add rule {table} {hook} {entry}",
+    ]
+
+
+def _for(end: str, addresses: list[str], rest: str) -> list[str]:
+    families = {"ip": [own for own in addresses if ":" not in own], "ip6": [own for own in addresses if ":" in own]}
+    return [f"{family} {end} {{ {', '.join(own)} }} {rest}" for family, own in families.items() if own]
+
+
+def _number(name: str) -> int:
+    """By name, since one person's uid may differ between nodes."""
+    return zlib.crc32(os.fsencode(name)) or 1
+
+
+def _name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def _hashed(identity: int) -> int:
+    """As the kernel's jhash has it.
+
+    nft would list a cgroup by its path. A rule set that someone had saved with that would not load at the next boot.
+    """
+    start = 0xDEADBEEF + 8
+    low, high = struct.unpack("II", struct.pack("Q", identity))
+    words = [start + low, start + high, start]
+    for step, turn in enumerate((14, 11, 25, 16, 4, 14, 24)):
+        source, target = words[(step + 1) % 3] & _WORD, (step + 2) % 3
+        words[target] = (words[target] ^ source) - (source << turn | source >> 32 - turn)
+    return (words[2] & _WORD) * _WORD >> 32
+
+
+def _users_with_systemd() -> list[int]:
+    uids = [
+        int(found[1])
+        for name in entries(f"{_CGROUPS}/user.slice")
+        if (found := re.fullmatch(r"user-(\d+).slice", name))
+    ]
+    return [uid for uid in uids if os.path.exists(f"/run/user/{uid}/systemd/private")]
+
+
+def _known_users(policy: Policy) -> list[int]:
+    """On a node without logind, nobody has a systemd of their own."""
+    with contextlib.suppress(KeyError):
+        return [*read_json(accounts.RECORD).get("accounts", {}).values(), pwd.getpwnam(policy.login).pw_uid]
+    return []
+
+
+def _own_slice(uid: int) -> str:
+    return f"user.slice/user-{uid}.slice/user@{uid}.service/{SLICE}"
+
+
+def _make_slices(uid: int) -> dict[int, int]:
+    if not _identity(_own_slice(uid)):
+        run("systemctl", "--user", "start", SLICE, env={"XDG_RUNTIME_DIR": f"/run/user/{uid}"}, seconds=10, uid=uid)
+    if not _identity(docker_slice(uid)):
+        run("systemctl", "start", docker_slice(uid), seconds=10)
+    return {path.count("/") + 1: own for path in (_own_slice(uid), docker_slice(uid)) if (own := _identity(path))}
+
+
+def _identity(cgroup: str) -> int | None:
+    try:
+        return os.stat(f"{_CGROUPS}/{cgroup}").st_ino
+    except OSError:
+        return None
+
+
+def _listing() -> str:
+    return run("nft", "--stateless", "list", "table", "inet", JOBS_TABLE).out

@@ -1,0 +1,120 @@
+"""Rocky, Alma and RHEL 9."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+
+from ...system import NodeError, must, read, require_room, run
+from .model import (
+    DRIVER_NAMES,
+    FABRIC_MANAGER,
+    OF_INTEREST,
+    Order,
+    Package,
+    Sources,
+    Supply,
+    of_driver,
+    refuse_to_remove_others,
+)
+
+_LOCKS = "/etc/dnf/plugins/versionlock.list"
+# Exact versions and locks hold a branch; with module_hotfixes, no module stream has to be switched as well.
+_REPOSITORY = """\
+[allready-nvidia]
+name=NVIDIA CUDA
+baseurl={url}
+gpgcheck=1
+gpgkey={url}/D42D0685.pub
+module_hotfixes=1
+"""
+
+
+def installed() -> list[Package]:
+    locks = read(_LOCKS).split()
+    rows = map(str.split, run("rpm", "-qa", "--qf", "%{name} %{epochnum}:%{version}-%{release}\n").out.splitlines())
+    return [
+        Package(name, version, f"{name}-{version}.*" in locks)
+        for name, version in rows
+        if re.fullmatch(OF_INTEREST, name)
+    ]
+
+
+def supply(sources: Sources) -> Supply:
+    with _view(sources) as dnf:
+        query = [
+            "--disableplugin=versionlock",
+            "repoquery",
+            f"--arch={os.uname().machine},noarch",
+            "--qf",
+            "%{name} %{epoch}:%{version}-%{release}",
+        ]
+        done = run(*dnf, *query, seconds=600, env=sources.environment())
+    if done.status:
+        raise NodeError(f"`dnf repoquery` failed: {done.message}")
+    rows = [row for row in map(str.split, done.out.splitlines()) if len(row) == 2]
+    problems = [line for line in done.err.splitlines() if line.startswith(("Error", "dnf"))]
+    return Supply([Package(name, version) for name, version in rows if re.fullmatch(OF_INTEREST, name)], problems)
+
+
+def fulfil(order: Order, sources: Sources) -> None:
+    words = [f"{name}-{version}" if version else name for name, version in order.install.items()]
+    erase = ["--allowerasing", "--setopt=clean_requirements_on_remove=0"] if order.remove else []
+    with _view(sources) as dnf:
+        options = [
+            "--setopt=install_weak_deps=0",
+            *erase,
+            "--exclude=kernel-core,kernel-modules*",
+        ]  # never a new kernel
+        options += ["--disableplugin=versionlock"] if order.driver else []
+        rehearsal = run(*dnf, *options, "--assumeno", "install", *words, seconds=600, env=sources.environment())
+        refuse_to_remove_others("dnf", removals(rehearsal.out))
+        download, unpacked = sizes(rehearsal.out)
+        require_room(order.title, ("/var/tmp", download), (order.destination, unpacked))
+        must(*dnf, *options, "install", *words, seconds=3 * 3600, env=sources.environment())
+
+
+def removals(rehearsal: str) -> list[str]:
+    """The names under each heading that begins with "Removing". A row that is too long goes on, further indented."""
+    sections = re.findall(r"^Removing.*:\n((?: .*\n)*)", rehearsal, re.MULTILINE)
+    return re.findall(r"^ (\S+)", "".join(sections), re.MULTILINE)
+
+
+def sizes(rehearsal: str) -> tuple[int, int]:
+    """Bytes to download and bytes once unpacked. dnf itself looks only after the download."""
+    found = []
+    for label in ("Total (?:download )?size", "Installed size"):
+        line = re.search(rf"^{label}: ([\d.]+) ?([kMG]?)", rehearsal, re.MULTILINE)
+        found.append(int(float(line[1]) * 1024 ** " kMG".index(line[2] or " ")) if line else 0)
+    return found[0], found[1]
+
+
+def hold(version: str | None, dry: bool) -> list[str]:
+    """Lock the driver's packages. Returns those that were not locked."""
+    loose = [package for package in of_driver(installed(), version) if not package.held]
+    if loose and not dry:
+        # The list is edited as the plugin would: its own command needs every repository to be reachable.
+        current = {f"{package.name}-{package.version}.*" for package in of_driver(installed(), version)}
+        ours = rf"({DRIVER_NAMES})-\d+:\d{{3}}\..*|{FABRIC_MANAGER}-\d+:.*"
+        kept = [line for line in read(_LOCKS).splitlines() if not re.fullmatch(ours, line)]
+        with open(_LOCKS, "w") as file:
+            file.write("".join(f"{line}\n" for line in (*kept, *sorted(current))))
+    return [package.name for package in loose]
+
+
+@contextlib.contextmanager
+def _view(sources: Sources) -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory(prefix="allready-dnf-", dir="/var/tmp") as work:
+        if sources.nvidia_url:
+            with open(f"{work}/nvidia.repo", "w") as file:
+                file.write(_REPOSITORY.format(url=sources.nvidia_url))
+        command = ["dnf", "-y", f"--setopt=reposdir=/etc/yum.repos.d,{work}"]
+        command += [f"--setopt=cachedir={work}/cache", "--setopt=*.skip_if_unavailable=1", "--setopt=timeout=15"]
+        # EPEL's packages may need this repository, which ships switched off.
+        own = "\n".join(map(read, glob.glob("/etc/yum.repos.d/*.repo")))
+        builders = re.findall(r"^\[(crb|codeready-builder-for-rhel-9-\w+-rpms)\]", own, re.MULTILINE)
+        yield command + [f"--enablerepo={name}" for name in builders]

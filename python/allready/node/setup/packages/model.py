@@ -1,0 +1,91 @@
+"""What is asked of a package manager, and what it answers."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ...system import NodeError
+
+DRIVER_NAMES = r".*nvidia.*|libnv.*|libcuda.*|cuda-drivers.*|libxnvctrl.*"
+OF_INTEREST = (
+    rf"{DRIVER_NAMES}|cuda-toolkit-\d+-\d+|dkms|epel-release|nvlsm|infiniband-diags|linux-(headers|image)-.*"
+    r"|kernel-devel(-matched)?|python3\.\d+|python3-dnf-plugin-versionlock|nftables"
+    r"|docker\.io|docker-(ce|cli|buildx)|podman|crun|uidmap|catatonit|ibverbs-providers|libibverbs"
+    r"|gcc(-\d+)?|g\+\+|gcc-c\+\+|libc6-dev|python3(\.\d+)?-dev(el)?"
+)
+# From branch 620 it has a version of its own.
+FABRIC_MANAGER = "nvidia-fabricmanager-direct"
+
+
+@dataclass
+class Sources:
+    """Beyond the node's own."""
+
+    nvidia_url: str | None = None
+    debian_non_free: bool = False
+    proxy: str | None = None
+
+    def environment(self) -> dict[str, str]:
+        return dict.fromkeys(("http_proxy", "https_proxy"), self.proxy) if self.proxy else {}
+
+
+@dataclass
+class Repositories:
+    """Where a node's system packages come from."""
+
+    manager: str
+    sources: Sources
+
+
+@dataclass
+class Package:
+    name: str
+    version: str
+    held: bool = False
+    stub: bool = False
+    """It holds nothing, and only brings in another branch's package."""
+
+
+@dataclass
+class Supply:
+    packages: list[Package] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Repositories that could not be read."""
+    failed: bool = False
+    """Nothing could be: `packages` says nothing about what is on offer."""
+
+
+@dataclass
+class Order:
+    install: dict[str, str | None] = field(default_factory=dict)
+    """Names, each with its version if that matters."""
+    remove: list[str] = field(default_factory=list)
+    driver: str | None = None
+    """Every driver package that comes along must have this version."""
+    avoid: list[list[str]] = field(default_factory=list)
+    """Names and versions that must not come along."""
+
+    @property
+    def title(self) -> str:
+        return ", ".join(list(self.install)[:3]) + (" and more" if len(self.install) > 3 else "")
+
+    @property
+    def destination(self) -> str:
+        return "/usr/local" if any(name.startswith("cuda-toolkit") for name in self.install) else "/usr"
+
+
+def upstream(version: str) -> str:
+    """580.95.05 from 3:580.95.05-1.el9."""
+    return re.split(r"[-~+]", version.rpartition(":")[2])[0]
+
+
+def of_driver(packages: list[Package], version: str | None) -> list[Package]:
+    own = [p for p in packages if re.fullmatch(DRIVER_NAMES, p.name) and upstream(p.version) == version and not p.stub]
+    return own + [package for package in packages if own and package.name == FABRIC_MANAGER]
+
+
+def refuse_to_remove_others(manager: str, doomed: list[str]) -> None:
+    """Only a driver's own packages may make way. People may be using any other, an engine or a toolkit too."""
+    if others := [name for name in doomed if not re.fullmatch(DRIVER_NAMES, name)]:
+        raise NodeError(f"This would make {manager} remove {', '.join(others)}. Remove them yourself if you agree.")

@@ -1,0 +1,69 @@
+"""Takes everything of allready's off a node. Drivers, system packages and people's files stay."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import pwd
+import shutil
+
+from .. import blocks
+from ..facts import engines, environment
+from ..system import entries, read, run, write
+from . import accounts, bytecode, hosts, login, owned
+from .cables import ports
+from .firewall import reconcile
+from .firewall.policy import Policy
+
+_NCCL = "/etc/nccl.conf"
+_JOB_UNITS = f"allready-{'[0-9]' * 8}-{'[0-9]' * 6}-*.service"
+
+
+def present() -> bool:
+    files = any(map(os.path.lexists, (*owned.FILES, *owned.DIRECTORIES, ports.RECORD)))
+    return bool(files or blocks.split(hosts.load())[1] or reconcile.changes(Policy()))
+
+
+def remove() -> None:
+    for uid in filter(str.isdigit, entries("/run/user")):
+        with contextlib.suppress(KeyError):
+            manager = f"--machine={pwd.getpwuid(int(uid)).pw_name}@"
+            run("systemctl", "--user", manager, "stop", _JOB_UNITS, seconds=600)
+    for account in accounts.survey({}).ours:
+        # The keys stay: the home may be the one that the member has on all other nodes.
+        accounts.apply(accounts.Account(account.name, account.uid, None, locked=True))
+    run("systemctl", "disable", "--now", "--no-reload", owned.BOOT_UNIT)
+    reconcile.bring_about(Policy())
+    if (restored := hosts.restore(hosts.load())) != hosts.load():
+        hosts.save(restored)
+    if ports.recorded():
+        ports.apply([])
+    _restore_nccl()
+    for engine in ("docker", "podman"):
+        run(engine, "rmi", engines.CURRENT_TAG)
+    bytecode.stop()
+    login.remove()
+    remove_files()
+
+
+def remove_files(root: str = "") -> None:
+    """The record of accounts stays with the locked accounts: without it they would be strangers' on a return."""
+    lingering = [path for path in glob.glob(f"{root}/var/lib/systemd/linger/*") if "allready" in read(path)]
+    link = [root + environment.CURRENT] if os.path.islink(root + environment.CURRENT) else []
+    for path in (*lingering, *link, *(root + path for path in owned.FILES)):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+    for path in owned.DIRECTORIES:
+        shutil.rmtree(root + path, ignore_errors=True)
+    for path in owned.SHARED_DIRECTORIES:
+        with contextlib.suppress(OSError):
+            os.rmdir(root + path)
+
+
+def _restore_nccl() -> None:
+    theirs, ours = blocks.split(read(_NCCL))
+    if ours and theirs:
+        write(_NCCL, blocks.join(theirs, []).encode(), 0o644)
+    elif ours:
+        os.unlink(_NCCL)

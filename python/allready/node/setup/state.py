@@ -1,0 +1,109 @@
+"""The part of a survey that only provisioning needs."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+
+from .. import local, trust
+from ..facts import dns, health
+from ..system import entries, run, which
+from . import accounts, boot, files, limits, login, owned
+from .accounts import Accounts
+from .cables import ports
+from .cables.ports import Setting
+from .files import File
+from .firewall import reconcile
+from .firewall.policy import Policy
+from .login import Login
+
+
+@dataclass
+class Setup:
+    pythons: dict[str, str]
+    """Paths of the system's interpreters, by version."""
+    files: dict[str, File] = field(default_factory=dict)
+    """allready's own drop-ins."""
+    programs: list[str] = field(default_factory=list)
+    ssh_ports: list[int] = field(default_factory=list)
+    ceilings: limits.Ceilings = field(default_factory=limits.Ceilings)
+    containers_running: bool = False
+    accounts: Accounts = field(default_factory=Accounts)
+    headers: list[str] = field(default_factory=list)
+    """Which of the C library's (`c`) and the interpreters' (by version) are installed."""
+    firewall: Policy | None = None
+    """The stored policy, if the rules in force still match it."""
+    denier: str | None = None
+    """Another's firewall that denies by default."""
+    services: list[str] = field(default_factory=list)
+    """These two are read only where a default deny is asked for."""
+    in_dns: list[str] | None = None
+    """The addresses that DNS has for the host's name; None where it did not answer in time."""
+    has_local_root: bool = True
+    cables: list[Setting] = field(default_factory=list)
+    cables_in_force: bool = True
+    login: Login = field(default_factory=Login)
+    open_to_others: str | None = None
+    """A directory through which another user could replace what root runs at each boot."""
+    root_python: str = "/usr/bin/python3"
+    """Not Ansible's choice, which on the controller itself may be in a user's venv."""
+
+
+def survey(hostname: str, members: dict[str, int | None], deny: bool) -> Setup:
+    pythons = _pythons()
+    return Setup(
+        pythons=pythons,
+        headers=_headers(pythons),
+        files=_own_files(),
+        programs=[name for name in ("nft", "iptables", "update-initramfs", "dracut", "gcc", "g++") if which(name)],
+        ssh_ports=reconcile.ssh_ports(),
+        firewall=boot.policy_in_force(),
+        denier=reconcile.other_denier() if deny else None,
+        services=health.public_services() if deny else [],
+        in_dns=dns.addresses(hostname),
+        has_local_root=os.path.isdir(local.ROOT),
+        login=login.survey(),
+        cables=ports.recorded(),
+        cables_in_force=ports.in_force(),
+        ceilings=limits.ceilings(),
+        containers_running=limits.containers_running(),
+        accounts=accounts.survey(members) if members else Accounts(),
+        open_to_others=trust.open_on_the_way(os.path.dirname(files.PROGRAM)),
+        root_python="/usr/bin/python3" if os.path.exists("/usr/bin/python3") else sys.executable,
+    )
+
+
+def _pythons() -> dict[str, str]:
+    """Only interpreters that every user can run, and final releases: Ubuntu 22.04's 3.11 is a candidate."""
+    found = {}
+    for path in glob.glob("/usr/local/bin/python3.*") + glob.glob("/usr/bin/python3.*"):
+        match = re.fullmatch(r"python(3\.\d+)", os.path.basename(path))
+        shared = os.path.realpath(path).startswith(("/usr/", "/opt/"))
+        if match and shared and _is_safe(path) and re.fullmatch(r"Python [\d.]+\s*", run(path, "-V", seconds=10).out):
+            found[match[1]] = path
+    return found or {"{}.{}".format(*sys.version_info): sys.executable}
+
+
+def _is_safe(python: str) -> bool:
+    """Root runs it, and builds everyone's environment on it. The system's own is as safe as the system."""
+    prefix, _, name = os.path.realpath(python).rpartition("/bin/")
+    if trust.open_on_the_way(python):
+        return False
+    libraries = (f"{prefix}/lib/{own}" for own in entries(f"{prefix}/lib"))
+    return prefix == "/usr" or not (
+        any(map(trust.open_on_the_way, libraries)) or trust.open_within(f"{prefix}/lib/{name}")
+    )
+
+
+def _headers(pythons: dict[str, str]) -> list[str]:
+    prefixes = {version: os.path.realpath(path).rpartition("/bin/")[0] for version, path in pythons.items()}
+    files = {version: f"{prefix}/include/python{version}/Python.h" for version, prefix in prefixes.items()}
+    return [name for name, path in {"c": "/usr/include/stdio.h", **files}.items() if os.path.exists(path)]
+
+
+def _own_files() -> dict[str, File]:
+    paths = [path for path in (*owned.FILES, "/etc/nccl.conf") if path != files.COMPILED or files.compiled_is_sound()]
+    return {path: file for path in paths if (file := files.inspect(path))}
