@@ -9,9 +9,9 @@ import pytest
 
 from allready.bench import plan as bench
 from allready.bench import rails, speed
-from allready.check import hardware_rules
-from allready.check.evidence import Evidence
 from allready.config.request import Request
+from allready.diagnose import hardware_rules, rail_rules
+from allready.diagnose.evidence import Evidence
 from allready.jobs import plan
 from allready.model.state import Peer, State
 from allready.node.facts import pcie, rdma
@@ -21,7 +21,6 @@ from allready.node.facts.health import Health
 from allready.node.facts.pcie import Lanes, Slot
 from allready.node.facts.rdma import Port
 from allready.node.run.probe.observations import GpuTrial, Observed, Torch
-from allready.readiness import rail_rules
 from tests.commands import ROOT
 from tests.made_up import cluster, gpus, nic, survey
 
@@ -132,7 +131,7 @@ def test_a_port_is_held_against_its_past_unless_it_is_ignored():
 
 def test_two_nics_in_one_subnet_are_warned_of():
     seen = cluster(survey("n1", nic("a", "10.0.0.1/24"), nic("b", "10.0.0.2/24"), nic("c", "10.1.0.1/24")))
-    assert [len(rail_rules.shared_subnets(seen, "n1", {used})) for used in "ac"] == [1, 0]
+    assert [len(rail_rules.subnets_shared_on(seen, "n1", {used})) for used in "ac"] == [1, 0]
 
 
 def test_a_dead_nvlink_and_a_throttled_gpu_are_named():

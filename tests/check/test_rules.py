@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from allready.bench import plan as bench_plan
-from allready.check import hardware_rules, plan, torch_rules, verdict
-from allready.check.evidence import Evidence
 from allready.config.request import Request
+from allready.diagnose import gpu_rules, hardware_rules, probes, torch_rules, verdict
+from allready.diagnose.evidence import Evidence
 from allready.jobs import plan as job_plan
-from allready.jobs import runtime
+from allready.model import runtime
 from allready.model.codec import typed
 from allready.network import fabric, nccl
 from allready.node.facts import health, rdma
@@ -23,7 +23,6 @@ from allready.node.facts.rdma import Port
 from allready.node.run.probe import surroundings
 from allready.node.run.probe.observations import GpuTrial, Observed, Path, Resources, Torch, fold
 from allready.node.setup.installation import Installation, Kernel
-from allready.readiness import gpu_rules
 from tests.made_up import cluster, gpus, nic, survey
 
 FINE = Resources(memlock=-1, open_files=65536, shm_total=2**34, shm_free=2**34, backlog=4096)
@@ -190,7 +189,7 @@ def test_gpus_in_use_are_left_alone_and_slow_roce_is_not_the_fabric():
         gpus("20b2", "20b2", driver="580.95.05"), processes=[Process("GPU-0000:00:00.0", 7, "python", "kim")]
     )
     whole = cluster(survey("n1", gpus=busy, rdma=[Port("irdma0", 1, True, True, 1000, 1)]))
-    env = plan.probes(whole, fabric.choose(whole)[0], "full")["n1"].env
+    env = probes.probes(whole, fabric.choose(whole)[0], "full")["n1"].env
     assert (env["CUDA_VISIBLE_DEVICES"], env["NCCL_IB_DISABLE"]) == ("1", "1")
     assert findings([whole.surveys["n1"]]) == [("gpu-busy", "warning", ["n1"])]
 
@@ -235,7 +234,7 @@ def test_findings_number_gpus_as_nvidia_smi_does():
     whole = cluster(survey("n1", gpus=three, health=Health(xids=["NVRM: Xid (PCI:0000:02:00): 79, pid=1"])))
     second_that_torch_sees = replace(CUDA, gpus=[GpuTrial("A100"), GpuTrial("A100", "unspecified launch failure")])
     found = torch_rules.compute(whole, "n1", second_that_torch_sees) + hardware_rules.recorded_errors(whole, "n1")
-    found += runtime.busy_gpus(whole, "n1", 3)
+    found += gpu_rules.busy_gpus(whole, "n1", 3)
     assert [re.search(r"GPU (\d) ", finding.evidence)[1] for finding in found] == ["2", "1", "2", "0"]
     assert runtime.gpu_variables(whole, "n1", 3) == {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 

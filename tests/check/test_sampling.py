@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from allready.check import plan
+from allready.diagnose import probes
 from allready.network import fabric
 from allready.node.run.probe.observations import fold
 from tests.made_up import cluster, survey
@@ -13,7 +13,7 @@ from tests.made_up import cluster, survey
 @given(st.integers(65, 400), st.data())
 def test_a_sample_names_any_node_that_is_shut_either_way(count, data):
     nodes = [f"n{number}" for number in range(count)]
-    tried = {(node, peer) for node in nodes for peer in plan.partners(nodes, node)}
+    tried = {(node, peer) for node in nodes for peer in probes.partners(nodes, node)}
     assert tried == {(b, a) for a, b in tried if a != b}
     assert len(tried) <= 8 * count
     shut = data.draw(st.sets(st.sampled_from(nodes), min_size=1, max_size=3))
@@ -24,6 +24,6 @@ def test_a_sample_names_any_node_that_is_shut_either_way(count, data):
 def test_all_pairs_are_tried_up_to_64_nodes_and_on_request():
     def sampled(count, **options):
         whole = cluster(*(survey(f"n{number}") for number in range(1, count + 1)))
-        return plan.probes(whole, fabric.choose(whole)[0], "network", **options)["n1"].peers is not None
+        return probes.probes(whole, fabric.choose(whole)[0], "network", **options)["n1"].peers is not None
 
     assert (sampled(64), sampled(65), sampled(65, all_pairs=True)) == (False, True, False)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from allready.readiness import access
+from allready.diagnose import access
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from typing import get_args
 
 import pytest
 
-from allready.explain import root_cause
-from allready.explain.rules import log_rules
+from allready.diagnose.logs import root_cause
+from allready.diagnose.logs.rules import log_rules
 from allready.model.causes import Cause, described
 from tests.commands import ROOT
 from tests.driving import allready

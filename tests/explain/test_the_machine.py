@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from allready.explain import root_cause
+from allready.diagnose.logs import root_cause
 from allready.model.errors import InputError
 
 STALE = "OSError: [Errno 116] Stale file handle\n"

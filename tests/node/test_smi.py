@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from allready.diagnose import gpu_rules
 from allready.node.facts.gpu import devices, smi, usage
 from allready.node.system import Done
-from allready.readiness import gpu_rules
 from tests.commands import ROOT
 from tests.made_up import cluster, survey
 

@@ -6,10 +6,10 @@ import pytest
 
 from allready.bench import investigation
 from allready.bench import plan as bench
-from allready.check import verdict as check
-from allready.check.evidence import Evidence
 from allready.config.request import Request
 from allready.config.scope import CONCERNS
+from allready.diagnose import verdict as check
+from allready.diagnose.evidence import Evidence
 from allready.jobs import plan as jobs
 from allready.model.errors import Refusal
 from allready.network import fabric

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from allready.explain import root_cause
+from allready.diagnose.logs import root_cause
 from allready.node.run import rank
 from allready.node.run.records import Job
 from allready.node.run.watch import in_rank

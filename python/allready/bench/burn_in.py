@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 
 from allready.bench.investigation import Stage
 from allready.config.request import Request
-from allready.jobs import plan, runtime, verdict
+from allready.diagnose import gpu_rules, xids
+from allready.jobs import plan, verdict
+from allready.model import runtime
 from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, Severity, merged
 from allready.model.wording import columns
-from allready.readiness import xids
 
 NAME = "burn-in"
 FORMAT = 1
@@ -78,7 +79,7 @@ def program(cluster: Cluster, request: Request) -> plan.Program:
     busy = []
     for node in cluster.selected:
         survey, cards = cluster.surveys[node], runtime.job_cards(cluster, node, request.job_env or {})
-        busy += [replace(f, severity="error") for f in runtime.busy_gpus(cluster, node, len(cards), cards)]
+        busy += [replace(f, severity="error") for f in gpu_rules.busy_gpus(cluster, node, len(cards), cards)]
         if not cards and (survey.notices or survey.runs_a_job):
             who = ", ".join(map(str, survey.notices)) or "a torchrun job"
             busy.append(Finding("gpu-busy", "error", [node], f"Its processor is in use by {who}.", ""))

@@ -5,7 +5,7 @@ import json
 from allready.bench import rails
 from allready.config.request import Request
 from allready.jobs import plan as jobs
-from allready.jobs import runtime
+from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network.rails import for_tensors

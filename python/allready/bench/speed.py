@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from allready.diagnose import rail_rules
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import nccl
 from allready.network.fabric import Link
 from allready.node.facts.gpu import devices
-from allready.readiness import rail_rules
 
 # The fastest line in Mbit/s, its name, and the share of it in percent below which a run falls short.
 TCP_THRESHOLDS = (

@@ -32,6 +32,6 @@ def explain(
     logs: Annotated[list[str], typer.Argument(metavar="LOG...", help="`-` is standard input.")], as_json: Json = False
 ) -> None:
     """Name the cause in any torch or NCCL log."""
-    from allready.explain import root_cause as reader
+    from allready.diagnose.logs import root_cause as reader
 
     raise Finished(reader.outcome(logs), as_json, status=0)

@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from allready.config.request import Request
-from allready.jobs import runtime
+from allready.diagnose import environment_rules, exposure, gpu_rules, rail_rules, rdma_rules
+from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, merged
 from allready.network import fabric, nccl, ports
 from allready.network.fabric import Link
 from allready.node.run.records import GRACE_SECONDS, PORT_PLACEHOLDER, Claim, Job, JobKind
-from allready.readiness import exposure, gpu_rules, rail_rules, rdma_rules
 
 _PORT_CHOICES = 4
 _OWN_PATIENCE, _OWN_GRACE = 15, 5  # a benchmark that has stalled is worth nothing, and saves nothing
@@ -55,16 +55,18 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
     if cluster.down:
         raise Refusal(*_with_a_way_round(cluster, request))
     links, findings = fabric.choose(cluster)
-    findings += runtime.obstacles(cluster) + gpu_rules.unmatched_names(cluster)
+    findings += environment_rules.obstacles(cluster) + gpu_rules.unmatched_names(cluster)
     if cluster.shared.runtime == "native":
-        findings += runtime.too_old({node: survey.environment.torch for node, survey in cluster.surveys.items()})
+        findings += environment_rules.too_old(
+            {node: survey.environment.torch for node, survey in cluster.surveys.items()}
+        )
     ranks: dict[str, list[int]] = {}
     job_env = request.job_env or {}
     for index, node in enumerate(cluster.selected):
         findings += gpu_rules.driver(cluster, node)
         named = runtime.named_cards(cluster, node, job_env)
         findings += (
-            gpu_rules.split_cards(cluster, node) if named is None else runtime.unknown_cards(cluster, node, job_env)
+            gpu_rules.split_cards(cluster, node) if named is None else gpu_rules.unknown_cards(cluster, node, job_env)
         )
         gpus = len(runtime.job_cards(cluster, node, job_env))
         asked = request.nproc_per_node
@@ -74,7 +76,7 @@ def place(cluster: Cluster, request: Request, verbs: dict[str, bool] | None = No
             fix = f"Ask for {gpus} or fewer, or set allready_device=cpu."
             findings.append(Finding("gpu-count", "warning" if request.script else "error", [node], evidence, fix))
         if not (request.share_gpus or request.wait_for_gpus):
-            findings += runtime.busy_gpus(cluster, node, min(count, gpus) if named is None else gpus, named)
+            findings += gpu_rules.busy_gpus(cluster, node, min(count, gpus) if named is None else gpus, named)
         if request.detach and not (cluster.surveys[node].linger and cluster.surveys[node].system.systemd):
             evidence = "Your systemd there ends at logout, so it cannot keep a detached job."
             fix = "Run there: sudo loginctl enable-linger $USER. Or launch without --detach."

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from allready.config.request import Request
 from allready.config.scope import Scope
-from allready.jobs import runtime
+from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Severity

@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 from dataclasses import replace
 
-from allready.explain import root_cause
+from allready.diagnose.logs import root_cause
 from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Severity
 from allready.node.run.records import Rank, Report

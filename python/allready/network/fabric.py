@@ -126,7 +126,7 @@ def _remembered(cluster: Cluster, options: dict[str, list[_Option]]) -> Choice |
 
 
 def _best(cluster: Cluster, options: dict[str, list[_Option]]) -> Choice:
-    shared = _shared_subnets(options)
+    shared = subnets_shared_on(options)
     direct = [choice for choice in shared if not any(option.vpn for option in choice.values())]
     if not direct:
         # A routed campus network beats a VPN that happens to span it.
@@ -165,7 +165,7 @@ def further_rails(cluster: Cluster, links: dict[str, Link]) -> dict[str, list[st
     options = {node: _options(cluster, node) for node in links}
     _drop_repeated_addresses(cluster, options)
     used, found = {(node, link.interface) for node, link in links.items()}, {node: list[str]() for node in links}
-    for choice in _shared_subnets(options) if len(links) > 1 else ():
+    for choice in subnets_shared_on(options) if len(links) > 1 else ():
         nics = {(node, option.nic.name) for node, option in choice.items()}
         alike = all(
             not o.vpn
@@ -180,7 +180,7 @@ def further_rails(cluster: Cluster, links: dict[str, Link]) -> dict[str, list[st
     return found
 
 
-def _shared_subnets(options: dict[str, list[_Option]]) -> list[Choice]:
+def subnets_shared_on(options: dict[str, list[_Option]]) -> list[Choice]:
     subnets: dict[object, Choice] = {}
     for node, own in options.items():
         for option in sorted(own, key=lambda option: (option.address.version, -(option.nic.speed or 0))):

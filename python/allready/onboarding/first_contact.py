@@ -7,9 +7,9 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+from allready.diagnose import access
 from allready.model.findings import Finding
 from allready.onboarding.host_specs import Host
-from allready.readiness import access
 
 _NO_PASSWORDS = ("-oPasswordAuthentication=no", "-oKbdInteractiveAuthentication=no")
 

@@ -11,6 +11,7 @@ from ansible.utils.display import Display
 
 from allready.config.schema import BadVariable
 from allready.config.scope import Scope
+from allready.diagnose import access
 from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
@@ -19,7 +20,6 @@ from allready.model.wording import amount
 from allready.node.rpc.protocol import Failure
 from allready.node.survey import Survey
 from allready.node.system import NodeError
-from allready.readiness import access
 from allready.report import metrics, text
 from allready.runner import channel
 

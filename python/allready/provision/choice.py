@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from allready.diagnose import gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Platform
 from allready.provision import build_tools, driver_steps, images
 from allready.provision.gpu_node import GpuNode
-from allready.readiness import gpu_rules
 from allready.stack import catalogue, reasons, solver, supply
 from allready.stack.catalogue import Build, numbers
 from allready.stack.solver import Question, Solution

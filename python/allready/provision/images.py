@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from allready.diagnose.environment_rules import IMAGE_FIX
 from allready.model.causes import described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
@@ -10,7 +11,6 @@ from allready.node.facts.engines import Engine
 from allready.node.setup.images import Recipe
 from allready.node.setup.packages.model import Order, Package, upstream
 from allready.provision.gpu_node import GpuNode
-from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import supply
 from allready.stack.catalogue import numbers
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from allready.config.scope import Concern
+from allready.diagnose import environment_rules, gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
@@ -19,7 +20,6 @@ from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.images import ImageStep
 from allready.provision.node_steps import NodePlan
-from allready.readiness import environment_rules, gpu_rules
 from allready.stack import reasons
 
 

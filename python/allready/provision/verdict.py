@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from allready.config.scope import Concern
+from allready.diagnose import gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome, merged
 from allready.provision.plan import Plan
-from allready.readiness import gpu_rules
 
 
 def waiting_for_reboot(cluster: Cluster, nodes: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from allready.bench.history import Record
+from allready.diagnose import gpu_rules
 from allready.jobs import ledger
 from allready.model import state as states
 from allready.model.cluster import Cluster
@@ -14,7 +15,6 @@ from allready.network import peers
 from allready.node.run.board import Notice
 from allready.node.run.records import JobPart
 from allready.node.setup import hosts
-from allready.readiness import gpu_rules
 
 _HEADINGS = ("node", "state", "GPUs", "in use by", "driver", "torch", "notes")
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
 
+from allready.diagnose import access
 from allready.model.causes import Cause
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.node.rpc.protocol import Failure
-from allready.readiness import access
 from allready.runner import complaints
 from allready.runner.progress import Progress
 

@@ -7,9 +7,10 @@ from allready.bench import plan as bench
 from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record
 from allready.config.scope import Scope
-from allready.jobs import plan, runtime, selection
+from allready.jobs import plan, selection
 from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
+from allready.model import runtime
 from allready.model.findings import Finding, Outcome, merged
 from allready.model.wording import amount, counted
 from allready.node.run import control, expiry, installed, start, turns

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from allready.check import plan, verdict
-from allready.check.evidence import Evidence
 from allready.config.scope import Scope
+from allready.diagnose import probes, verdict
+from allready.diagnose.evidence import Evidence
 from allready.jobs import selection
 from allready.jobs.plan import place
 from allready.launch.sequence import Sequel
@@ -33,7 +33,7 @@ class ActionModule(NodeStep):
         cluster = cluster_of(scope, surveys)
         if before_job:
             links = place(cluster, scope.request).links
-            return Probes(links, [], plan.probes(cluster, links, "fast"))
+            return Probes(links, [], probes.probes(cluster, links, "fast"))
         try:
             links, findings = fabric.choose(cluster)
         except Refusal as refusal:
@@ -42,7 +42,7 @@ class ActionModule(NodeStep):
         return Probes(
             links,
             findings,
-            plan.probes(cluster, links, "network" if request.network_only else "full", request.all_pairs),
+            probes.probes(cluster, links, "network" if request.network_only else "full", request.all_pairs),
         )
 
     def listen(self, probe: ProbePlan) -> Listener:

@@ -8,7 +8,7 @@ from typing import Any
 
 import re2
 
-from allready.explain.rules import Rule, log_rules
+from allready.diagnose.logs.rules import Rule, log_rules
 from allready.model.causes import Cause
 
 PROGRAM_ERROR = Rule(["user-exception"], 70, [])

@@ -1,6 +1,6 @@
 """Limits and room as the job would have them, against the fabric and the size of the job."""
 
-from allready.check.evidence import Evidence
+from allready.diagnose.evidence import Evidence
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity

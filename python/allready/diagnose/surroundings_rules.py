@@ -3,7 +3,7 @@
 import contextlib
 from ipaddress import ip_address, ip_network
 
-from allready.check.evidence import Evidence
+from allready.diagnose.evidence import Evidence
 from allready.model.findings import Finding
 
 

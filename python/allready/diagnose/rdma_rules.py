@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from allready.diagnose.environment_rules import IMAGE_FIX
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
-from allready.readiness.environment_rules import IMAGE_FIX
 
 
 def unused(cluster: Cluster, verbs: Mapping[str, bool], job_env: Mapping[str, str]) -> list[Finding]:

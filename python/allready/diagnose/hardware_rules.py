@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from allready.check.evidence import Evidence
+from allready.diagnose import xids
+from allready.diagnose.evidence import Evidence
 from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
 from allready.network import nccl
 from allready.node.facts.gpu import devices
 from allready.node.facts.pcie import Lanes
-from allready.readiness import xids
 
 # Many slots have only this many lanes wired, and say nothing of it.
 _COMMON_LANES = 8

@@ -4,12 +4,12 @@ import statistics
 from collections import Counter
 from ipaddress import ip_address, ip_interface
 
-from allready.check.evidence import Evidence
+from allready.diagnose import exposure
+from allready.diagnose.evidence import Evidence
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import peers
 from allready.node.run.probe.observations import Observed
-from allready.readiness import exposure
 
 # torchrun drops a node from a c10d rendezvous after three missed heartbeats of 5 s, judged by the clock.
 _SKEW_SECONDS = 5

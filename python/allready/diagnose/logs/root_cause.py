@@ -4,8 +4,8 @@ import io
 import re
 from collections.abc import Collection
 
-from allready.explain import log_scan, log_stream
-from allready.explain.log_scan import Hit
+from allready.diagnose.logs import log_scan, log_stream
+from allready.diagnose.logs.log_scan import Hit
 from allready.model.causes import Cause, described
 from allready.model.errors import InputError
 from allready.model.findings import Finding, Outcome

@@ -4,7 +4,7 @@ import random
 import secrets
 from typing import Literal
 
-from allready.jobs import runtime
+from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.network import nccl, peers, ports, rails
 from allready.network.fabric import Link

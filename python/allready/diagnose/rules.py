@@ -3,13 +3,20 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from allready.check import hardware_rules, name_rules, rail_rules, resource_rules, surroundings_rules, torch_rules
-from allready.check.evidence import Evidence
-from allready.check.path_rules import PathRules
-from allready.jobs import runtime
+from allready.diagnose import (
+    gpu_rules,
+    hardware_rules,
+    name_rules,
+    rail_rules,
+    rdma_rules,
+    resource_rules,
+    surroundings_rules,
+    torch_rules,
+)
+from allready.diagnose.evidence import Evidence
+from allready.diagnose.path_rules import PathRules
+from allready.diagnose.rail_rules import all_faults
 from allready.model.findings import Finding
-from allready.readiness import gpu_rules, rdma_rules
-from allready.readiness.rail_rules import all_faults
 
 Rule = Callable[[Evidence], list[Finding]]
 
@@ -22,7 +29,7 @@ def _on_each_node(rule: Callable[..., list[Finding]]) -> Rule:
 def _busy_gpus(seen: Evidence) -> list[Finding]:
     cluster = seen.cluster
     busy = [
-        finding for node in cluster.reached for finding in runtime.busy_gpus(cluster, node, len(cluster.cards(node)))
+        finding for node in cluster.reached for finding in gpu_rules.busy_gpus(cluster, node, len(cluster.cards(node)))
     ]
     return [replace(finding, severity="warning") for finding in busy]
 

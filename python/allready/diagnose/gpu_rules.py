@@ -1,9 +1,11 @@
 """Findings about a node's GPUs and driver, from its survey."""
 
 from allready.config import gpu_names
-from allready.model.causes import Cause
+from allready.model import runtime
+from allready.model.causes import Cause, described
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Severity
+from allready.node.facts.gpu.smi import Card
 from allready.node.setup.installation import Installation
 from allready.stack import supply
 
@@ -130,3 +132,36 @@ def _why_no_driver(cluster: Cluster, node: str) -> tuple[str, str]:
         f"Its driver is installed but not loaded.{said}",
         "Run there: sudo modprobe nvidia. If that fails, `sudo dmesg` says why.",
     )
+
+
+def unknown_cards(cluster: Cluster, node: str, job_env: dict[str, str]) -> list[Finding]:
+    """CUDA passes over the rest of the list from such a name, so the job would get fewer GPUs, or the CPU."""
+    if "CUDA_VISIBLE_DEVICES" not in job_env or not (cards := cluster.offered(node)):
+        return []
+    unknown = [
+        word
+        for word in runtime.named(job_env)
+        if not (word.startswith("MIG-") or runtime.card_named(cluster, node, word))
+    ]
+    evidence = f"CUDA_VISIBLE_DEVICES names {', '.join(unknown)}, and it has no such GPU."
+    fix = f"Name some of: {', '.join(str(card.index) for card in cards)}. For none, give it an empty value."
+    return [Finding("gpu-count", "error", [node], evidence, fix)] if unknown else []
+
+
+def busy_gpus(cluster: Cluster, node: str, count: int, among: list[Card] | None = None) -> list[Finding]:
+    """Where fewer than `count` are idle."""
+    survey, cards = (
+        cluster.surveys[node],
+        {card.uuid: card for card in (cluster.cards(node) if among is None else among)},
+    )
+    if len(cards.keys() - cluster.busy_uuids(node)) >= count:
+        return []
+    holders = {gpu: job for job in survey.notices if job.state == "running" for gpu in job.held if gpu in cards}
+    processes = [process for process in survey.gpus.processes if process.gpu in cards and process.gpu not in holders]
+    uses = [f"GPU {cards[gpu].index} is held by {job}" for gpu, job in holders.items()] + [
+        f"GPU {cards[p.gpu].index} is in use by {p.user or 'someone'} ({p.program[:80]}, pid {p.pid})"
+        for p in processes
+    ]
+    theirs = holders or any(process.user != survey.user for process in processes)
+    evidence = "; ".join(uses[:16]) + "."
+    return [Finding("gpu-busy", "error" if theirs else "warning", [node], evidence, described()["gpu-busy"].fix)]

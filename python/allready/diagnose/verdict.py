@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from allready.check import rail_rules
-from allready.check.evidence import Evidence
-from allready.check.path_rules import PathRules
-from allready.check.rules import RULES
-from allready.jobs import runtime
+from allready.diagnose import environment_rules, rail_rules
+from allready.diagnose.evidence import Evidence
+from allready.diagnose.path_rules import PathRules
+from allready.diagnose.rules import RULES
+from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.model.findings import Outcome, merged
 from allready.node.run.probe.observations import Observed
@@ -15,7 +15,7 @@ from allready.node.run.probe.observations import Observed
 def before_a_job(seen: Evidence) -> Outcome:
     """Only what would make a job hang or fail at its start."""
     paths, versions = PathRules(seen), {node: own.installed_torch for node, own in seen.observed.items()}
-    found = (*seen.findings, *paths.findings(), *rail_rules.blocked(seen), *runtime.too_old(versions))
+    found = (*seen.findings, *paths.findings(), *rail_rules.blocked(seen), *environment_rules.too_old(versions))
     errors = [finding for finding in found if finding.severity == "error"]
     summary = [*paths.matrix(), "The job was not started. --no-check (-e no_check=true) starts it all the same."]
     return Outcome(merged(errors), summary=summary if errors else [])

@@ -1,14 +1,17 @@
-"""Rails and cables that are down or slow, as far as the surveys show."""
+"""Rails and cables that are down, slow, blocked or unused."""
 
 from collections import Counter
 from dataclasses import dataclass
 from ipaddress import ip_interface
 
+from allready.diagnose.evidence import Evidence
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
-from allready.network import nccl, rails
+from allready.network import fabric, nccl, rails
 from allready.node.facts.gpu import devices
 from allready.node.facts.rdma import Port
+
+_STALLED = "Small packets pass on {}, but full-size ones vanish."
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def dead_cables(cluster: Cluster) -> list[Finding]:
     return found
 
 
-def shared_subnets(cluster: Cluster, node: str, carriers: set[str]) -> list[Finding]:
+def subnets_shared_on(cluster: Cluster, node: str, carriers: set[str]) -> list[Finding]:
     """`carriers` are the NICs that jobs use."""
     holders: dict[object, list[str]] = {}
     for nic in (nic for nic in cluster.surveys[node].interfaces if nic.up):
@@ -138,3 +141,57 @@ def beyond_nccl(cluster: Cluster) -> list[Finding]:
 def all_faults(cluster: Cluster) -> list[Finding]:
     ports = [finding for node in cluster.reached for finding in faulty_ports(cluster, node)]
     return dead_cables(cluster) + ports + sparks(cluster) + beyond_nccl(cluster)
+
+
+def blocked(seen: Evidence) -> list[Finding]:
+    """These would hang a job."""
+    results = {(node, to): how for node, own in seen.observed.items() for to, how in own.rails.items() if how != "ok"}
+    found = []
+    for cable in seen.cluster.cables:
+        failed = [results.pop((near.node, far.ip), None) for near, far in (cable.ends, cable.ends[::-1])]
+        if "stalled" in failed:
+            found.append(
+                Finding("mtu-mismatch", "error", sorted(cable.nodes), _STALLED.format(cable), "allready provision")
+            )
+        elif any(failed):
+            evidence = f"Nothing gets through {cable}, though both ports have a link: it may have been swapped."
+            fix = "Plug it back as it was, or run `allready provision`, which finds the cables anew."
+            found.append(Finding("cabling", "error", sorted(cable.nodes), evidence, fix))
+    owners = (
+        {address: node for node, own in rails.calls(seen.cluster, seen.links).items() for address in own}
+        if results
+        else {}
+    )
+    for (node, to), how in results.items():
+        way, ends = f"the rail from {node} to {owners.get(to)} at {to}", sorted({node, owners.get(to, node)})
+        fix = "Run `allready provision`. To keep to one network, name it in allready_network and provision."
+        if how == "stalled":
+            found.append(Finding("mtu-mismatch", "error", ends, _STALLED.format(way), fix))
+        else:
+            found.append(Finding("port-blocked", "error", ends, f"Nothing gets through {way} ({how}).", fix))
+    return found
+
+
+def shared_subnets(seen: Evidence) -> list[Finding]:
+    cluster, found = seen.cluster, []
+    for node, link in seen.links.items():
+        carriers = {link.interface, *(port.nic or "" for port in nccl.candidates(cluster, node) if port.ethernet)}
+        carriers |= {end.port for cable in cluster.cables for end in cable.ends if end.node == node}
+        found += subnets_shared_on(cluster, node, carriers)
+    return found
+
+
+def unused_cables(seen: Evidence) -> list[Finding]:
+    """Without root there is no telling where a port leads, only that it has a link."""
+    cluster, idle = seen.cluster, {}
+    if cluster.cables or cluster.shared.cables == "auto" or nccl.rdma_ports(cluster, cluster.reached):
+        return []
+    for node, link in seen.links.items():
+        survey = cluster.surveys[node]
+        for nic in (nic for nic in survey.interfaces if nic.up and fabric.is_spare(survey, nic)):
+            faster = (nic.speed or 0) > (link.speed or 0) or not (nic.speed or link.speed)
+            if faster and all(address.startswith("169.254.") for address in nic.given_addresses):
+                idle[node] = f"{nic.name} of {node}" + f" ({(nic.speed or 0) / 1000:g} Gbit/s)" * bool(nic.speed)
+    evidence = f"These ports have a link, and no job uses them: {', '.join(list(idle.values())[:8])}."
+    fix = "If they are cabled to each other, set allready_cables=auto, and provision."
+    return [Finding("cabling", "warning", list(idle), evidence, fix)] if len(idle) > 1 else []

@@ -2,15 +2,14 @@
 
 import re
 
-from allready.check.evidence import Evidence
-from allready.jobs import runtime
+from allready.diagnose import environment_rules
+from allready.diagnose.environment_rules import IMAGE_FIX
+from allready.diagnose.evidence import Evidence
 from allready.model.causes import Cause
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding
 from allready.network import fabric
 from allready.node.run.probe.observations import Torch
-from allready.readiness import environment_rules
-from allready.readiness.environment_rules import IMAGE_FIX
 from allready.stack import catalogue
 from allready.stack.machines import Driver
 
@@ -19,7 +18,7 @@ def builds(seen: Evidence) -> list[Finding]:
     cluster, imported = seen.cluster, {node: own.torch for node, own in seen.observed.items() if own.torch}
     # What torch says of itself outranks what its files say.
     all_imported = cluster.shared.runtime == "native" and len(imported) == len(cluster.reached)
-    found = [] if all_imported else runtime.obstacles(cluster)
+    found = [] if all_imported else environment_rules.obstacles(cluster)
     skewed = any(finding.cause == "version-skew" for finding in found)
     return found + [f for f in _imports(cluster, imported) if not (skewed and f.cause == "version-skew")]
 

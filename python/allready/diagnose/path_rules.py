@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from allready.check.evidence import Evidence
+from allready.diagnose.evidence import Evidence
 from allready.model.findings import Finding, Severity
 from allready.network import fabric, ports
 from allready.node.run.probe.observations import Path, fold

@@ -1,1 +1,0 @@
-"""`allready check`: what to probe, and the rules that turn observations into findings."""
