@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from allready.bench import culprit, history, investigation, plan, speed
 from allready.bench.culprit import Alone, Pair
+from allready.files import history as stored_history
 from allready.model.findings import Finding, Outcome
 from allready.node.facts.rdma import Port
 from allready.report import page
-from allready.storage import history as stored_history
 from tests.made_up import cluster, survey
 
 LINE = speed.Line(1000, "TCP up to 1 Gbit/s", 70)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from allready.storage import paths
+from allready.files import paths
 from tests.commands import ROOT, run
 from tests.driving import BIN, WITHOUT_TORCH, Site, allready
 

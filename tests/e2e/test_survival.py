@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from allready.files import paths
 from allready.lab import host
-from allready.storage import paths
 from tests.commands import eventually, run
 from tests.driving import WITHOUT_TORCH, Site
 

@@ -1,8 +1,8 @@
 import pytest
 
 from allready.config.request import Request
+from allready.files import project
 from allready.model.errors import InputError
-from allready.transfer import project
 
 
 def tree(root, **files):

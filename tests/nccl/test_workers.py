@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from allready.storage.paths import PACKAGE
+from allready.files.paths import PACKAGE
 from tests import torches
 from tests.commands import run
 from tests.nccl.scenes import HERE, RELEASES, stand_in

@@ -2,7 +2,7 @@ import pytest
 
 from allready.bench import results
 from allready.config import request
-from allready.storage.paths import PACKAGE
+from allready.files.paths import PACKAGE
 from tests.commands import run
 from tests.driving import BIN
 

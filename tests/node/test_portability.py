@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from allready.storage.paths import PACKAGE
+from allready.files.paths import PACKAGE
 
 NODE_FILES = sorted((PACKAGE / "node").rglob("*.py"))
 LOGIC = [

@@ -12,9 +12,9 @@ from dataclasses import asdict
 
 import pytest
 
+from allready.files.paths import PACKAGE
 from allready.jobs import verdict
 from allready.node.run import control, records, store
-from allready.storage.paths import PACKAGE
 from tests.commands import eventually
 from tests.watch.local import SUPERVISE
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from allready.config.request import Request
+from allready.files import project
+from allready.files.cargo import Loader
+from allready.files.fetch import Fetch, merged_names
 from allready.jobs import merge
 from allready.launch import resume
 from allready.node.run import outputs, records, start
 from allready.node.run.depot import blobs
-from allready.transfer import project
-from allready.transfer.cargo import Loader
-from allready.transfer.fetch import Fetch, merged_names
 
 
 def write(root, **files):

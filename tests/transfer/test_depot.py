@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from allready.files.shipment import Batches, Blob, Shipment, remaining, routes
 from allready.node.run.depot import blobs, relay, stock, trees
 from allready.node.run.depot.blobs import Piece
 from allready.node.run.depot.stock import Peering, Stock
 from allready.node.system import NodeError
-from allready.transfer.shipment import Batches, Blob, Shipment, remaining, routes
 
 
 def digest(data):

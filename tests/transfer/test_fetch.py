@@ -6,9 +6,9 @@ import time
 
 import pytest
 
+from allready.files import project
+from allready.files.brought import RECORD, Brought
 from allready.node.run import expiry, outputs
-from allready.transfer import project
-from allready.transfer.brought import RECORD, Brought
 from tests.transfer.nodes import contents, write
 
 

@@ -8,11 +8,11 @@ import shutil
 import pytest
 
 from allready.config.request import Request
+from allready.files import cargo
 from allready.jobs import merge
 from allready.launch import resume
 from allready.model.errors import InputError, Refusal
 from allready.node.run import origin, outputs
-from allready.transfer import cargo
 from tests.transfer.nodes import contents, write
 
 NAMES = ["a", "b", "c", "d/a", "d/b", "d/e/a", "f/a"]

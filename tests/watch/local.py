@@ -11,8 +11,8 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from allready.files.paths import PACKAGE
 from allready.node.run.records import Job
-from allready.storage.paths import PACKAGE
 
 SUPERVISE = "import sys; from allready.node.run.supervisor import supervise; supervise(sys.argv[1])"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
+from allready.files.wheels import overlay, requirements
 from allready.model.errors import InputError, Refusal
 from allready.node.run.installed import Installed
-from allready.wheels import overlay, requirements
 
 BASE = Installed("3.11", "x86_64", "2.36", {"torch": "2.13.0+cpu", "Present": "1.0"}, ["present<3", "nvidia-x==1"])
 

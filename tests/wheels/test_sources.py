@@ -6,10 +6,10 @@ from importlib.metadata import version
 
 import pytest
 
+from allready.files.wheels import sources, tools
+from allready.files.wheels.cache import WheelCache
 from allready.model.lock import Platform
 from allready.stack import catalogue
-from allready.wheels import sources, tools
-from allready.wheels.cache import WheelCache
 
 PLATFORM = Platform("3.10", "x86_64", "2.35")
 

@@ -50,7 +50,7 @@ def add(
 ) -> Outcome:
     """Give someone the same account on every node."""
     from allready.config import members
-    from allready.storage import user_text
+    from allready.files import user_text
 
     try:
         keys = members.keys_in("\n".join(map(user_text.read, key)))
@@ -116,7 +116,7 @@ def _welcome(name: str, cluster: dict[str, Any]) -> str:
 
 def _without_key(name: str, declaration: dict[str, Any], given: str) -> "Member":
     from allready.config import members
-    from allready.storage import user_text
+    from allready.files import user_text
 
     (member,) = members.parse({name: declaration})
     words = user_text.read(given).split() if os.path.isfile(given) else []

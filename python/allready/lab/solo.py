@@ -6,6 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from allready.files import paths
+from allready.files.wheels import cache
 from allready.lab.host import LabError, say
 from allready.lab.layout import TORCH
 from allready.model.errors import Refusal
@@ -19,8 +21,6 @@ from allready.node.system import NodeError
 from allready.stack import catalogue, reasons, solver
 from allready.stack.catalogue import Build
 from allready.stack.machines import Driver, Gpu, Machine
-from allready.storage import paths
-from allready.wheels import cache
 
 _REMEDIES = reasons.Remedies(lambda build: f"install {build} beside allready", "update this machine's driver")
 

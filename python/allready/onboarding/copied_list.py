@@ -13,13 +13,13 @@ import yaml
 from allready.config import values
 from allready.config.settings import PREFIX, Settings
 from allready.diagnose import access
+from allready.files import paths
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.node.setup import login
 from allready.onboarding import host_specs, inventory_text
 from allready.onboarding.host_specs import Host
 from allready.provision.login import as_yaml
-from allready.storage import paths
 
 _MARK = "allready-next-file"
 _HEADING = "# A copy of the cluster's list. To bring it up to date: allready init --force --from {}\n"

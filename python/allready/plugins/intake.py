@@ -9,11 +9,11 @@ from allready.config import request, schema, settings
 from allready.config.request import Request
 from allready.config.scope import CONCERNS, Concern, Scope, chosen_by_tags
 from allready.config.settings import PREFIX
+from allready.files import project
+from allready.files.wheels import requirements
 from allready.model.errors import InputError
 from allready.plugins.step import Step
 from allready.report import metrics
-from allready.transfer import project
-from allready.wheels import requirements
 
 _ADDRESSING = ("ansible_host", "ansible_port", "ansible_ssh_common_args")
 

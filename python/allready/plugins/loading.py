@@ -5,6 +5,10 @@ from pathlib import Path
 from ansible import constants
 
 from allready.config.request import Request
+from allready.files import project
+from allready.files.cargo import Loader
+from allready.files.shipment import Shipment, Waybill, dispatch
+from allready.files.wheels import overlay, requirements
 from allready.jobs.plan import Placement, Program
 from allready.launch import resume
 from allready.launch.resume import Changes
@@ -14,10 +18,6 @@ from allready.node.run.depot.trees import Cargo
 from allready.node.run.installed import Installed
 from allready.node.run.outputs import Outputs
 from allready.plugins.step import PerNode, say
-from allready.transfer import project
-from allready.transfer.cargo import Loader
-from allready.transfer.shipment import Shipment, Waybill, dispatch
-from allready.wheels import overlay, requirements
 
 _WORK = Path(constants.DEFAULT_LOCAL_TMP)
 

@@ -4,6 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from allready.config.scope import Concern
+from allready.files import recipes
+from allready.files.wheels import own
+from allready.files.wheels.cache import WheelCache
 from allready.model.cluster import Cluster
 from allready.model.lock import EnvironmentStep, Lock, Platform
 from allready.model.state import Peer, Stack
@@ -15,9 +18,6 @@ from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.plan import Plan
 from allready.stack.catalogue import numbers
-from allready.transfer import recipes
-from allready.wheels import own
-from allready.wheels.cache import WheelCache
 
 _NEED_A_STACK = {"nvidia_driver", "cuda_toolkit", "torch_environment", "containers"}
 

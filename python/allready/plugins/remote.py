@@ -13,12 +13,12 @@ from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
 
+from allready.files import archive
 from allready.model.codec import plain, typed
 from allready.node.rpc.protocol import ANSWER_MARK, Failure
 from allready.node.setup import files
 from allready.node.system import NOT_FOUND, FailureKind, NodeError
 from allready.plugins.step import Step
-from allready.transfer import archive
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,10 +7,10 @@ import os
 import sys
 from pathlib import Path
 
+from allready.files import paths
 from allready.model.errors import InputError
 from allready.node import trust
 from allready.node.setup import login
-from allready.storage import paths
 
 # By section, key and variable. The checkout's ansible.cfg says the same for a plain ansible-playbook.
 DEFAULTS = {

@@ -18,13 +18,13 @@ import ansible_runner
 
 from allready.config.request import Request
 from allready.config.settings import PREFIX
+from allready.files import paths
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 from allready.runner import channel, config
 from allready.runner.events import Events
 from allready.runner.progress import Progress
 from allready.runner.where import Where
-from allready.storage import paths
 
 _LOGS_KEPT = 50
 

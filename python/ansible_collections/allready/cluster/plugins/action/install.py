@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ansible import constants
 
+from allready.files import paths, project
+from allready.files.shipment import Blob, Shipment, Waybill, dispatch
 from allready.model.lock import EnvironmentStep
 from allready.node.facts import environment
 from allready.node.rpc import protocol
@@ -16,9 +18,6 @@ from allready.plugins.remote import HOURS, NodeStep
 from allready.plugins.step import PerNode
 from allready.provision.images import ImageStep
 from allready.provision.plan import Plan
-from allready.storage import paths
-from allready.transfer import project
-from allready.transfer.shipment import Blob, Shipment, Waybill, dispatch
 
 Lacking = dict[str, Blob]
 _CONTEXT, _FETCHED = (Path(constants.DEFAULT_LOCAL_TMP, name) for name in ("context.tar", "image.tar"))

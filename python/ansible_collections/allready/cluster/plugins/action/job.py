@@ -7,6 +7,8 @@ from allready.bench import plan as bench
 from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record
 from allready.config.scope import Scope
+from allready.files import history
+from allready.files.shipment import Waybill
 from allready.jobs import plan, selection
 from allready.launch import rpc, sequence
 from allready.launch.sequence import Sequel
@@ -27,8 +29,6 @@ from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, cluster_of, say
 from allready.report import text
 from allready.runner import channel
-from allready.storage import history
-from allready.transfer.shipment import Waybill
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from typing import Literal
 
 from allready.config.request import Request
 from allready.config.scope import Scope
+from allready.files.brought import Brought
+from allready.files.fetch import Fetch, fetched_name, logs_directory, merged_names
 from allready.jobs import ledger, merge, verdict
 from allready.model.findings import Outcome
 from allready.node.run import board, expiry, intervention, outputs, stakes, store
@@ -21,8 +23,6 @@ from allready.plugins.following import JobStep
 from allready.plugins.remote import HOURS
 from allready.plugins.step import PerNode, say
 from allready.report import ranks
-from allready.transfer.brought import Brought
-from allready.transfer.fetch import Fetch, fetched_name, logs_directory, merged_names
 
 Verb = Literal["logs", "stop", "fetch"]
 

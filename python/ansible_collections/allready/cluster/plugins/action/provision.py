@@ -1,6 +1,7 @@
 """The decisions of the role `provision`, each made once for all nodes."""
 
 from allready.config.scope import Scope
+from allready.files.wheels.cache import WheelCache
 from allready.model.findings import Outcome
 from allready.network.wiring import Wiring
 from allready.node.setup.packages.model import Supply
@@ -9,7 +10,6 @@ from allready.plugins import planning
 from allready.plugins.step import PerNode, Step, cluster_of, say
 from allready.provision import accounts, images, verdict
 from allready.provision.plan import Plan
-from allready.wheels.cache import WheelCache
 
 _UNASKED: PerNode[Supply] = PerNode()
 

@@ -16,10 +16,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
+from allready.files.wheels import sources
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Platform
-from allready.wheels import sources
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 40))
 _NETWORK_FIX = "Check this machine's connection, and the sources that `pip config list` shows."

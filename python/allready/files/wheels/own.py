@@ -9,8 +9,8 @@ import os
 import zipfile
 
 from allready import __version__
+from allready.files import paths
 from allready.node.setup.environments import Wheel
-from allready.storage import paths
 
 
 def requirements() -> list[str]:

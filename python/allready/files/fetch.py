@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from allready.files.brought import RECORD, Brought, version_of
 from allready.jobs import merge
 from allready.jobs.merge import File
 from allready.node.run.outputs import Output, Outputs
 from allready.node.system import NodeError
-from allready.transfer.brought import RECORD, Brought, version_of
 
 _SMALL, _BATCH_BYTES, _BATCH_FILES = 1 << 20, 8 << 20, 2000
 

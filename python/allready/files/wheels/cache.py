@@ -11,6 +11,9 @@ from pathlib import Path
 import msgspec
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from allready.files import paths
+from allready.files.paths import stored
+from allready.files.wheels import own, tools
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Lock, Platform
@@ -18,9 +21,6 @@ from allready.model.wording import counted
 from allready.node.setup.environments import Wheel
 from allready.node.system import sha256
 from allready.stack.catalogue import Build, numbers
-from allready.storage import paths
-from allready.storage.paths import stored
-from allready.wheels import own, tools
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)

@@ -4,7 +4,7 @@ import functools
 import io
 import zipfile
 
-from allready.storage.paths import PACKAGE
+from allready.files.paths import PACKAGE
 
 
 @functools.cache

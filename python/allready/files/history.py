@@ -8,10 +8,10 @@ import msgspec
 
 from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record
+from allready.files import paths
 from allready.model.causes import described
 from allready.model.findings import Finding
 from allready.node.system import write
-from allready.storage import paths
 
 Run = TypeVar("Run", Record, BurnIn)
 

@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from allready.files import paths
+from allready.files.project import Project
+from allready.files.shipment import Blob
 from allready.launch.resume import Changes
 from allready.model.errors import InputError
 from allready.node.run.depot.trees import DATA, Cargo, Entry
 from allready.node.run.outputs import Output, Outputs
-from allready.storage import paths
-from allready.transfer.project import Project
-from allready.transfer.shipment import Blob
 
 # About the size of allready's own code, which goes with every call.
 _INLINE_BYTES, _INLINE_FILES = 256 << 10, 500

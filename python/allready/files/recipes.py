@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from allready.files import paths, project
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError
 from allready.model.lock import Lock
@@ -13,8 +14,6 @@ from allready.node.setup import bytecode
 from allready.node.setup.environments import Wheel
 from allready.node.setup.images import Recipe
 from allready.node.system import sha256
-from allready.storage import paths
-from allready.transfer import project
 
 
 def from_wheels(cluster: Cluster, python: str, lock: Lock) -> Recipe:

@@ -15,12 +15,12 @@ from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
+from allready.files import paths
+from allready.files.wheels import tools
+from allready.files.wheels.requirements import Wanted
 from allready.model.errors import InputError
 from allready.model.lock import Platform
 from allready.node.run.installed import Installed
-from allready.storage import paths
-from allready.wheels import tools
-from allready.wheels.requirements import Wanted
 
 KEPT = 20
 # torch, and what is built to go with it. A job cannot have others.

@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from allready.files import user_text
 from allready.model.errors import InputError
-from allready.storage import user_text
 
 _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[ =]*(.*)")
 _SOURCES = {"-i": "--index-url", "-f": "--find-links"}

@@ -10,8 +10,8 @@ from pathlib import Path
 import pathspec
 
 from allready.config.request import Request
+from allready.files.brought import RECORD, Brought
 from allready.model.errors import InputError
-from allready.transfer.brought import RECORD, Brought
 
 MAX_BYTES = 200 * 2**20
 MAX_FILES = 20_000

@@ -1,1 +1,0 @@
-"""What the controller keeps on its own disk."""
