@@ -14,7 +14,7 @@ from allready.node.setup.environments import Wheel
 from allready.node.setup.packages.model import Supply
 from allready.node.setup.state import Setup
 from allready.node.survey import Survey, System
-from allready.plugins import planning
+from allready.provision import planner
 
 
 def nic(name, *addresses, **more):
@@ -81,5 +81,5 @@ class EveryWheel:
 def provision(seen, supply, concerns=CONCERNS):
     """The plan, where each node that is asked can install `supply`."""
     supply = supply if isinstance(supply, Supply) else Supply(supply)
-    first = planning.provision(seen, {}, concerns, EveryWheel())
-    return planning.provision(seen, dict.fromkeys(first.inquiries, supply), concerns, EveryWheel())
+    first = planner.provision(seen, {}, concerns, EveryWheel())
+    return planner.provision(seen, dict.fromkeys(first.inquiries, supply), concerns, EveryWheel())

@@ -3,13 +3,13 @@ import configparser
 import pytest
 import yaml
 
+from allready.ansible import config
 from allready.config import request, schema, settings
 from allready.config.request import Request
 from allready.config.schema import BadVariable
 from allready.diagnose import gpu_rules
 from allready.model import state
 from allready.model.errors import Refusal
-from allready.runner import config
 from tests.commands import ROOT
 from tests.made_up import cluster, gpus, survey
 

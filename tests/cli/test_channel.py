@@ -7,9 +7,9 @@ import time
 
 from rich.console import Console
 
-from allready.runner import channel
-from allready.runner.events import Events
-from allready.runner.progress import Progress
+from allready.ansible import channel
+from allready.ansible.events import Events
+from allready.ansible.progress import Progress
 
 
 def test_it_works_where_a_pipe_cannot_be_locked(tmp_path, monkeypatch):

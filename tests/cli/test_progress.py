@@ -2,8 +2,8 @@ import io
 
 from rich.console import Console
 
-from allready.runner.events import Events
-from allready.runner.progress import Progress
+from allready.ansible.events import Events
+from allready.ansible.progress import Progress
 
 TASKS = [
     ("Survey the node", "allready.cluster.survey", "ok"),

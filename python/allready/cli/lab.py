@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from allready.ansible.where import Where
 from allready.cli import cluster
 from allready.cli.session import Finished, Json
 from allready.cli.target import Target, option
@@ -15,7 +16,6 @@ from allready.lab.layout import Lab
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 from allready.report import text
-from allready.runner.where import Where
 
 app = typer.Typer(
     help="A practice cluster on this machine.", epilog="Example: allready lab up --nodes 3", no_args_is_help=True

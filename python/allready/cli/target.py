@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from allready.ansible.where import Where
 from allready.cli import spelling
 from allready.cli.session import INTERRUPTED, Finished, Json, interrupted
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
 from allready.report.text import printable
-from allready.runner.where import Where
 
 if TYPE_CHECKING:
-    from allready.runner.playbook import Run
+    from allready.ansible.playbook import Run
 
 
 def option(metavar: str, meaning: str, *names: str) -> Any:
@@ -62,8 +62,8 @@ class Target:
     def _run(self, playbook: str, variables: dict[str, Any], dry: bool) -> "Run":
         from rich.console import Console
 
-        from allready.runner import playbook as runner
-        from allready.runner.progress import Progress
+        from allready.ansible import playbook as runner
+        from allready.ansible.progress import Progress
 
         progress = Progress(
             Console(file=sys.stderr, highlight=False), Console(stderr=self.as_json, highlight=False), self.verbose

@@ -3,6 +3,8 @@
 import secrets
 from dataclasses import dataclass
 
+from allready.ansible.remote import NodeStep
+from allready.ansible.step import PerNode, cluster_of
 from allready.config.scope import Scope
 from allready.model.errors import Refusal
 from allready.network import wiring
@@ -12,8 +14,6 @@ from allready.node.setup.cables import discovery, ports
 from allready.node.setup.cables.discovery import Hearing
 from allready.node.setup.cables.ports import Setting
 from allready.node.survey import Survey
-from allready.plugins.remote import NodeStep
-from allready.plugins.step import PerNode, cluster_of
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import base64
 import hashlib
 
+from allready.ansible.remote import NodeStep
 from allready.files import archive
 from allready.node.setup import files
 from allready.node.setup.files import File
-from allready.plugins.remote import NodeStep
 
 
 class ActionModule(NodeStep):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ansible import constants
 
+from allready.ansible.remote import HOURS, NodeStep
+from allready.ansible.step import PerNode
 from allready.files import paths, project
 from allready.files.shipment import Blob, Shipment, Waybill, dispatch
 from allready.model.lock import EnvironmentStep
@@ -14,8 +16,6 @@ from allready.node.setup import environments, images, login
 from allready.node.setup.environments import Wheel
 from allready.node.setup.images import Export
 from allready.node.system import NodeError, sha256
-from allready.plugins.remote import HOURS, NodeStep
-from allready.plugins.step import PerNode
 from allready.provision.images import ImageStep
 from allready.provision.plan import Plan
 

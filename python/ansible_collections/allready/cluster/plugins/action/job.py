@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from allready.ansible import channel, loading
+from allready.ansible.following import JobStep
+from allready.ansible.remote import HOURS
+from allready.ansible.step import PerNode, cluster_of, say
 from allready.bench import burn_in, investigation
 from allready.bench import plan as bench
 from allready.bench.burn_in import BurnIn
@@ -23,12 +27,7 @@ from allready.node.run.outputs import Outputs
 from allready.node.run.records import Excerpt, Job, Report
 from allready.node.survey import Survey
 from allready.node.system import NodeError
-from allready.plugins import loading
-from allready.plugins.following import JobStep
-from allready.plugins.remote import HOURS
-from allready.plugins.step import PerNode, cluster_of, say
 from allready.report import text
-from allready.runner import channel
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from allready.ansible.following import JobStep
+from allready.ansible.remote import HOURS
+from allready.ansible.step import PerNode, say
 from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.files.brought import Brought
@@ -19,9 +22,6 @@ from allready.node.run.stakes import Stakes
 from allready.node.run.watch import inspection
 from allready.node.run.watch.inspection import Inspection
 from allready.node.system import NodeError
-from allready.plugins.following import JobStep
-from allready.plugins.remote import HOURS
-from allready.plugins.step import PerNode, say
 from allready.report import ranks
 
 Verb = Literal["logs", "stop", "fetch"]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from allready.ansible.remote import NodeStep
+from allready.ansible.step import PerNode, cluster_of
 from allready.config.scope import Scope
 from allready.diagnose import probes, verdict
 from allready.diagnose.evidence import Evidence
@@ -14,8 +16,6 @@ from allready.network import fabric
 from allready.node.run.probe import control
 from allready.node.run.probe.observations import Listener, Observed, ProbePlan
 from allready.node.survey import Survey
-from allready.plugins.remote import NodeStep
-from allready.plugins.step import PerNode, cluster_of
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """The decisions of the role `provision`, each made once for all nodes."""
 
+from allready.ansible.step import PerNode, Step, cluster_of, say
 from allready.config.scope import Scope
 from allready.files.wheels.cache import WheelCache
 from allready.model.findings import Outcome
 from allready.network.wiring import Wiring
 from allready.node.setup.packages.model import Supply
 from allready.node.survey import Survey, machine_identity
-from allready.plugins import planning
-from allready.plugins.step import PerNode, Step, cluster_of, say
-from allready.provision import accounts, images, verdict
+from allready.provision import accounts, images, planner, verdict
 from allready.provision.plan import Plan
 
 _UNASKED: PerNode[Supply] = PerNode()
@@ -25,7 +24,7 @@ class ActionModule(Step):
     ) -> Plan:
         cluster = cluster_of(scope, surveys, outside_limit.values).excusing_drained()
         cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
-        return planning.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode, wiring)
+        return planner.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode, wiring)
 
     def reboots(self, scope: Scope, surveys: PerNode[Survey], planned: list[str]) -> list[str]:
         """The nodes that wait for a reboot, and may have one."""

@@ -5,7 +5,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 try:
-    from allready.plugins.intake import Intake
+    from allready.ansible.intake import Intake
 except ImportError:
 
     class Intake(ActionBase):  # type: ignore[no-redef]

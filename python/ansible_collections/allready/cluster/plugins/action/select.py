@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 
+from allready.ansible.step import PerNode, Step, cluster_of, say
 from allready.config.scope import Scope
 from allready.jobs import ledger, selection
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
 from allready.model.state import Drain
 from allready.node.survey import Survey
-from allready.plugins.step import PerNode, Step, cluster_of, say
 
 
 class ActionModule(Step):

@@ -5,6 +5,8 @@ import contextlib
 import time
 from dataclasses import replace
 
+from allready.ansible.remote import HOURS, NodeStep
+from allready.ansible.step import Meter, PerNode, say
 from allready.files.shipment import Batches, Leg, Shipment, Waybill, remaining, routes
 from allready.model.wording import amount
 from allready.node.run.depot import blobs, relay, stock
@@ -12,8 +14,6 @@ from allready.node.run.depot.blobs import Piece
 from allready.node.run.depot.relay import Relay
 from allready.node.run.depot.stock import Stock
 from allready.node.system import NodeError
-from allready.plugins.remote import HOURS, NodeStep
-from allready.plugins.step import Meter, PerNode, say
 
 _MIB = 1 << 20
 _PULL_SECONDS, _PULL_PIECES = 10, 20_000

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from allready.ansible.step import PerNode, Step, cluster_of
 from allready.bench.burn_in import BurnIn
 from allready.bench.history import Record, of_inventory
 from allready.config.scope import Scope
@@ -9,7 +10,6 @@ from allready.files import history
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 from allready.node.survey import Survey
-from allready.plugins.step import PerNode, Step, cluster_of
 from allready.provision import accounts
 from allready.report import page, status
 

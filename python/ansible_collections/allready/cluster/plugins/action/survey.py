@@ -3,12 +3,12 @@
 import time
 from dataclasses import replace
 
+from allready.ansible.remote import NodeStep
 from allready.config.settings import Settings
 from allready.node import survey
 from allready.node.setup import packages
 from allready.node.setup.packages.model import Repositories, Supply
 from allready.node.system import NodeError
-from allready.plugins.remote import NodeStep
 
 
 class ActionModule(NodeStep):

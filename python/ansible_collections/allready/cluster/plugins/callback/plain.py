@@ -27,10 +27,8 @@ class CallbackModule(Default):
         self._show("unreachable", result)
 
     def _show(self, word: str, result: Any) -> None:
-        data, task = (result.result, result.task) if hasattr(result, "result") else (result._result, result._task)
+        data = result.result
         if data.get("reported"):
             return
-        if self._last_task_banner != task._uuid:
-            self._print_task_banner(task)
         reason = " ".join(str(data[key]).strip() for key in ("msg", "stderr", "module_stderr") if data.get(key))
-        self._display.display(f"{word}: [{self.host_label(result)}] {reason}", color="red")
+        self._display.display(f"{word}: [{self.host_label(result)}] {result.task.get_name()}: {reason}", color="red")

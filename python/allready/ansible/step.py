@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from allready.ansible import channel, compat
 from allready.config.schema import BadVariable
 from allready.config.scope import Scope
 from allready.diagnose import access
@@ -21,7 +22,6 @@ from allready.node.rpc.protocol import Failure
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.report import metrics, text
-from allready.runner import channel
 
 T = TypeVar("T")
 _DROPPED = Failure("refused", "It dropped out of the play.")
@@ -116,7 +116,7 @@ class Step(ActionBase):
             return typed(given, kind)
         gathered: PerNode[object] = PerNode()
         for node in map(str, self.variables["ansible_play_hosts"]):
-            result = self.variables["hostvars"].raw_get(node).get(given) or {}
+            result = compat.registered(self.variables["hostvars"], node, given) or {}
             # A loop over other nodes has a result for each.
             for own in result.get("results", [result]):
                 if "value" in own:

@@ -5,6 +5,8 @@ import json
 from dataclasses import fields, replace
 from typing import Any
 
+from allready.ansible import compat
+from allready.ansible.step import Step
 from allready.config import request, schema, settings
 from allready.config.request import Request
 from allready.config.scope import CONCERNS, Concern, Scope, chosen_by_tags
@@ -12,7 +14,6 @@ from allready.config.settings import PREFIX
 from allready.files import project
 from allready.files.wheels import requirements
 from allready.model.errors import InputError
-from allready.plugins.step import Step
 from allready.report import metrics
 
 _ADDRESSING = ("ansible_host", "ansible_port", "ansible_ssh_common_args")
@@ -54,7 +55,7 @@ class Intake(Step):
         identities = {node: hashlib.sha256(f"{node} {way}".encode()).hexdigest()[:12] for node, way in ways.items()}
         others = [node for node in members if node not in selected]
         outside_limit = {node: others[index :: len(selected)] for index, node in enumerate(selected)}
-        scope = Scope(asked, parsed, selected, identities, outside_limit, str(play._uuid))
+        scope = Scope(asked, parsed, selected, identities, outside_limit, compat.play_id(play))
         witness = next((node for node in others if node in within_limit and launching and len(selected) == 1), None)
         addresses = {node: str(own["ansible_host"]) for node, own in given.items() if "ansible_host" in own}
         offered = request.offered_nodes(asked, members, within_limit)
@@ -86,10 +87,7 @@ class Intake(Step):
         return schema.load(Request, given)
 
     def _variables_of(self, node: str) -> Any:
-        """As this task would see them on `node`. hostvars would leave out the play's, the role's and the task's."""
-        manager = self._task.get_variable_manager()
-        host = manager._inventory.get_host(node)
-        own = manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        own = compat.variables_on(self._task, node)
         templar = self._templar.copy_with_new_env(available_variables=own)
         names = [name for name in own if str(name).lower().startswith(PREFIX) or name in _ADDRESSING]
         return json.loads(json.dumps({str(name): templar.template(own[name]) for name in names}, default=str))

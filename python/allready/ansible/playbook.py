@@ -16,15 +16,15 @@ from typing import Any
 
 import ansible_runner
 
+from allready.ansible import channel, compat, config
+from allready.ansible.events import Events
+from allready.ansible.progress import Progress
+from allready.ansible.where import Where
 from allready.config.request import Request
 from allready.config.settings import PREFIX
 from allready.files import paths
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
-from allready.runner import channel, config
-from allready.runner.events import Events
-from allready.runner.progress import Progress
-from allready.runner.where import Where
 
 _LOGS_KEPT = 50
 
@@ -89,7 +89,7 @@ def _unsafe(value: Any) -> Any:
         return {_checked(key): _unsafe(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
         return [_unsafe(item) for item in value]
-    return {"__ansible_unsafe": _checked(value)} if isinstance(value, str) else value
+    return compat.never_a_template(_checked(value)) if isinstance(value, str) else value
 
 
 def _checked(text: str) -> str:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, Any
 
+from allready.ansible import complaints
+from allready.ansible.progress import Progress
 from allready.diagnose import access
 from allready.model.causes import Cause
 from allready.model.codec import typed
 from allready.model.findings import Finding, Outcome, merged
 from allready.node.rpc.protocol import Failure
-from allready.runner import complaints
-from allready.runner.progress import Progress
 
 _ENDINGS = {
     "runner_on_ok": "ok",

@@ -11,13 +11,13 @@ from typing import IO
 from ansible import constants
 from ansible.utils.display import Display
 
+from allready.ansible import channel
+from allready.ansible.remote import NodeStep, connected
+from allready.ansible.step import say
 from allready.node.run import control
 from allready.node.run.records import Excerpt, News
 from allready.node.system import NodeError
-from allready.plugins.remote import NodeStep, connected
-from allready.plugins.step import say
 from allready.report.job_output import JobOutput
-from allready.runner import channel
 
 # Each poll starts a Python on the node, which a benchmark would feel.
 _POLL_SECONDS = 12

@@ -13,12 +13,13 @@ from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
 
+from allready.ansible import compat
+from allready.ansible.step import Step
 from allready.files import archive
 from allready.model.codec import plain, typed
 from allready.node.rpc.protocol import ANSWER_MARK, Failure
 from allready.node.setup import files
 from allready.node.system import NOT_FOUND, FailureKind, NodeError
-from allready.plugins.step import Step
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class NodeStep(Step):
         request = _request(function, *args, **kwargs)
         with connected(seconds):
             # Not every way of becoming root leaves us standard input. Those that allow pipelining do.
-            by_module = self.by_module or (self._connection.become and not self._is_pipelining_enabled("new"))
+            by_module = self.by_module or (self._connection.become and not compat.pipelines(self))
             return _value(function, self._through_module(request) if by_module else self._direct(request))
 
     def stream(self, data: bytes, seconds: float, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -85,8 +86,9 @@ class NodeStep(Step):
             or connection.get_option("pkcs11_provider")
         ):
             return None
-        host, ssh = connection.get_option("host") or self.node, connection.get_option("ssh_executable")
-        words = connection._build_command(ssh, "ssh", host, shlex.join(["/bin/sh", "-c", command]))
+        words = compat.ssh_words(
+            connection, connection.get_option("host") or self.node, shlex.join(["/bin/sh", "-c", command])
+        )
         return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def _direct(self, request: dict[str, Any], data: bytes = b"") -> Any:
@@ -95,7 +97,7 @@ class NodeStep(Step):
         chosen = named if named.startswith("/") and " " not in named else found
         command = f"{shlex.quote(chosen) if chosen else _SYSTEM_PYTHON} {shlex.join(['-I', '-S', '-c', _COMMAND])}"
         if self._connection.become:  # as a module would have it, such as a play's proxy for an image's pull
-            command = f"{self._compute_environment_string()} {command}".strip()
+            command = f"{compat.environment_words(self)} {command}".strip()
         payload = f"{json.dumps(_BOOTSTRAP)}\n{json.dumps({**request, 'archive': _ARCHIVE, 'digest': _DIGEST})}"
         done = self._low_level_execute_command(command, in_data=payload.encode() + b"\n" + data)
         if ANSWER_MARK in done["stdout"]:

@@ -5,8 +5,8 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
+from allready.ansible import config
 from allready.model.errors import InputError
-from allready.runner import config
 
 
 @dataclass(frozen=True)

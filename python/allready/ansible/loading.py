@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ansible import constants
 
+from allready.ansible.step import PerNode, say
 from allready.config.request import Request
 from allready.files import project
 from allready.files.cargo import Loader
@@ -17,7 +18,6 @@ from allready.model.errors import Refusal
 from allready.node.run.depot.trees import Cargo
 from allready.node.run.installed import Installed
 from allready.node.run.outputs import Outputs
-from allready.plugins.step import PerNode, say
 
 _WORK = Path(constants.DEFAULT_LOCAL_TMP)
 

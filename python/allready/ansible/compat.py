@@ -1,0 +1,39 @@
+"""Every private name of Ansible's that allready uses. pyproject.toml admits only the releases that are tested.
+
+The callback `plain` keeps clear of them, since it must load where allready cannot be imported.
+"""
+
+from typing import Any
+
+
+def play_id(play: Any) -> str:
+    return str(play._uuid)
+
+
+def variables_on(task: Any, node: str) -> Any:
+    """As `task` would see them on `node`. hostvars would leave out the play's, the role's and the task's."""
+    manager = task.get_variable_manager()
+    return manager.get_vars(play=task.get_play(), host=manager._inventory.get_host(node), task=task)
+
+
+def registered(hostvars: Any, node: str, name: str) -> Any:
+    """Without reading it as a template."""
+    return hostvars.raw_get(node).get(name)
+
+
+def pipelines(action: Any) -> bool:
+    return bool(action._is_pipelining_enabled("new"))
+
+
+def environment_words(action: Any) -> str:
+    """The task's `environment`, as assignments for a shell."""
+    return str(action._compute_environment_string())
+
+
+def ssh_words(connection: Any, host: str, command: str) -> list[bytes]:
+    return list(connection._build_command(connection.get_option("ssh_executable"), "ssh", host, command))
+
+
+def never_a_template(text: str) -> dict[str, str]:
+    """For a JSON file of variables."""
+    return {"__ansible_unsafe": text}

@@ -1,1 +1,0 @@
-"""What the action plugins of the collection `allready.cluster` share."""

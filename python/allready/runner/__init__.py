@@ -1,1 +1,0 @@
-"""Runs the playbooks through ansible-runner, and shows their progress."""
