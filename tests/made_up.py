@@ -2,7 +2,7 @@
 
 from ipaddress import ip_interface
 
-from allready.config.scope import CONCERNS
+from allready.config.concerns import CONCERNS
 from allready.config.settings import Settings
 from allready.model.cluster import Cluster
 from allready.model.lock import Lock

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from allready.config.scope import CONCERNS
+from allready.config.concerns import CONCERNS
 from allready.model import state as states
 from allready.model.errors import Refusal
 from allready.node.facts import engines

@@ -6,8 +6,8 @@ import pytest
 
 from allready.bench import investigation
 from allready.bench import plan as bench
+from allready.config.concerns import CONCERNS
 from allready.config.request import Request
-from allready.config.scope import CONCERNS
 from allready.diagnose import verdict as check
 from allready.diagnose.evidence import Evidence
 from allready.jobs import plan as jobs

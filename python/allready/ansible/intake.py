@@ -8,8 +8,9 @@ from typing import Any
 from allready.ansible import compat
 from allready.ansible.step import Step
 from allready.config import request, schema, settings
+from allready.config.concerns import CONCERNS, Concern
 from allready.config.request import Request
-from allready.config.scope import CONCERNS, Concern, Scope, chosen_by_tags
+from allready.config.scope import Scope, chosen_by_tags
 from allready.config.settings import PREFIX
 from allready.files import project
 from allready.files.wheels import requirements
@@ -68,7 +69,7 @@ class Intake(Step):
             scope = replace(scope, needs_id=not request.FULL_ID.fullmatch(job))
         scope = replace(scope, has_extras=bool(asked.resume_job or asked.with_packages))
         if asked.network_only:
-            chosen = [concern for concern in chosen if concern in ("peer_network", "job_limits", "members", "login")]
+            chosen = [concern for concern in chosen if not CONCERNS[concern].needs_stack]
         if len(concerns or []) != 1:
             return replace(scope, concerns=chosen, planned=chosen)
         # One plan serves all the concerns that the play lists as roles.

@@ -1,10 +1,9 @@
 """Commands that set the machines up and examine them."""
 
-from typing import Annotated
-
 import typer
 
-from allready.cli.target import Metrics, Target, on_cluster, option
+from allready.cli.target import Target, on_cluster
+from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
 app = typer.Typer()
@@ -26,17 +25,9 @@ def provision(target: Target) -> Outcome:
 
 @app.command(epilog="Example: allready check -i hosts.yml -e allready_env=/opt/conda/envs/lab")
 @on_cluster
-def check(
-    target: Target,
-    network: Annotated[bool, typer.Option("--network", help="Leave out torch and GPUs.")] = False,
-    rpc: Annotated[bool, typer.Option("--rpc", help="Also make an RPC round trip between all pairs.")] = False,
-    all_pairs: Annotated[bool, typer.Option("--all-pairs", help="Try every pair, even past 64 nodes.")] = False,
-    metrics: Metrics = None,
-) -> Outcome:
+def check(target: Target) -> Outcome:
     """Name what would break a job, without root and without changes."""
-    return target.play(
-        "check", {"network_only": network, "rpc": rpc, "all_pairs": all_pairs, "metrics_file": metrics}
-    ).outcome
+    return target.play("check").outcome
 
 
 @app.command(epilog="Example: allready status")
@@ -48,9 +39,11 @@ def status(target: Target) -> Outcome:
 
 @app.command(epilog="Example: allready report -o cluster.html")
 @on_cluster
-def report(target: Target, output: Annotated[str, option("FILE", "The page to write.", "-o", "--output")]) -> Outcome:
+def report(target: Target) -> Outcome:
     """Write the latest benchmark as one HTML page."""
-    return target.play("report", {"output": output}).outcome
+    if not target.options["output"]:
+        raise InputError("report needs a file to write.", "Name one: allready report -o cluster.html")
+    return target.play("report").outcome
 
 
 def provisioned(target: Target, dry: bool = False, network_only: bool = False) -> Outcome:

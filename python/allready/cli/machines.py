@@ -10,7 +10,7 @@ import typer
 
 from allready.cli import cluster
 from allready.cli.session import Finished, Json
-from allready.cli.target import Target, Yes, on_cluster, option
+from allready.cli.target import Target, on_cluster, option
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
@@ -108,7 +108,7 @@ def add(
 
 @app.command(epilog="Example: allready node remove gpu5")
 @on_cluster
-def remove(target: Target, name: str, yes: Yes = False) -> Outcome:
+def remove(target: Target, name: str) -> Outcome:
     """Take a machine out of the cluster, and clean it."""
     from allready.onboarding import inventory_files, inventory_text
 
@@ -122,7 +122,7 @@ def remove(target: Target, name: str, yes: Yes = False) -> Outcome:
         raise InputError(
             f"{name} is the only node.", f"To clean it: ansible-playbook allready.cluster.remove -e node_names={name}"
         )
-    cleaned = target.play("remove", {"node_names": [name], "assume_yes": yes}).outcome
+    cleaned = target.play("remove", {"node_names": [name]}).outcome
     if any(finding.obstacle != "dead" for finding in cleaned.findings):
         return cleaned
     edit.save()
@@ -138,22 +138,16 @@ def remove(target: Target, name: str, yes: Yes = False) -> Outcome:
 
 @app.command(epilog="Example: allready node drain gpu2 --reason 'new fan on Friday'")
 @on_cluster
-def drain(
-    target: Target, name: str, reason: Annotated[str | None, option("TEXT", "What the members are told.")] = None
-) -> Outcome:
+def drain(target: Target, name: str) -> Outcome:
     """Keep new jobs off a machine, and let running ones finish."""
-    return target.play("drain", {"drain_node": name, "drain_reason": reason}).outcome
+    return target.play("drain", {"drain_node": name}).outcome
 
 
 @app.command(epilog="Example: allready node undrain gpu2")
 @on_cluster
-def undrain(
-    target: Target,
-    name: str,
-    no_check: Annotated[bool, typer.Option("--no-check", help="Do not check it first.")] = False,
-) -> Outcome:
+def undrain(target: Target, name: str) -> Outcome:
     """Check a drained machine, and let jobs onto it again."""
-    return target.play("undrain", {"drain_node": name, "no_check": no_check}).outcome
+    return target.play("undrain", {"drain_node": name}).outcome
 
 
 def _one_machine(name: str, address: str | None = None) -> "Host":

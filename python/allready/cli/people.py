@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from allready.cli.target import Target, Yes, on_cluster, option
+from allready.cli.target import Target, on_cluster, option
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Outcome
 
@@ -78,7 +78,6 @@ def remove(
     target: Target,
     name: str,
     key: Annotated[str | None, option("FILE|COMMENT", "Take only this key away, and keep the account.")] = None,
-    yes: Yes = False,
 ) -> Outcome:
     """Lock a member's account, and keep their files."""
     from allready.config.members import Member
@@ -92,9 +91,7 @@ def remove(
         outcome = _declare(target, _without_key(name, declared[name], key), declared)
         outcome.summary += [f"That key no longer lets {name} in. Open sessions go on."] if outcome.ok else []
         return outcome
-    outcome = _declare(
-        target, Member(name, uid=declared[name].get("uid"), removed=True), declared, leaving_user=name, assume_yes=yes
-    )
+    outcome = _declare(target, Member(name, uid=declared[name].get("uid"), removed=True), declared, leaving_user=name)
     outcome.summary += [f"{name} can no longer log in. Their files are kept."] if outcome.ok else []
     return outcome
 

@@ -3,8 +3,8 @@
 import getpass
 import inspect
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,6 +12,8 @@ import typer
 from allready.ansible.where import Where
 from allready.cli import spelling
 from allready.cli.session import INTERRUPTED, Finished, Json, interrupted
+from allready.config import options
+from allready.config.request import Request
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
 from allready.report.text import printable
@@ -20,12 +22,11 @@ if TYPE_CHECKING:
     from allready.ansible.playbook import Run
 
 
+_NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD
+
+
 def option(metavar: str, meaning: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=meaning)
-
-
-Metrics = Annotated[str | None, option("FILE", "Also write the result in Prometheus' text format.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Go on though jobs run, or results are not fetched.")]
 
 
 @dataclass
@@ -33,11 +34,13 @@ class Target:
     where: Where
     as_json: bool = False
     verbose: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    """The command's own, by variable. Every playbook gets them."""
 
     def play(self, playbook: str, variables: dict[str, Any] | None = None, dry: bool = False) -> "Run":
         """After Ctrl-C it stops any job that the playbook started, and ends the command."""
         # A flag that was not given must not undo the same variable in -e.
-        given = {name: value for name, value in (variables or {}).items() if value is not False}
+        given = {name: value for name, value in {**self.options, **(variables or {})}.items() if value is not False}
         run = self._run(playbook, given, dry)
         while not run.interrupted and self._learn_password(run.outcome):
             run = self._run(playbook, given, dry)
@@ -109,20 +112,35 @@ def _from_options(
     return Target(Where(inventory or [], extra_vars or [], limit, vault_file, sudo, vault), as_json, verbose)
 
 
+def _declared_for(command: str) -> Iterator[inspect.Parameter]:
+    """Numbers arrive as text, so that one parser judges them for the commands and the playbooks alike."""
+    for spec, typed in options.declared(Request, command):
+        if typed.flags:
+            meaning = options.described(spec)
+            declaration = typer.Option(
+                *typed.flags, metavar=typed.placeholder or None, help=f"{meaning[0].upper()}{meaning[1:]}."
+            )
+            kind = list[str] | None if typed.repeats else str | None if typed.placeholder else bool
+            default = None if typed.placeholder else False
+            yield inspect.Parameter(spec.name, _NAMED, default=default, annotation=Annotated[kind, declaration])
+
+
 def on_cluster(command: Callable[..., Outcome]) -> Callable[..., None]:
-    """Gives a command the common options in place of its first parameter, which receives the Target."""
+    """Gives a command the common options, and those that Request declares for it. Its first parameter gets them."""
     common = inspect.signature(_from_options).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
+    declared = list(_declared_for(command.__name__.replace("_", "-")))
 
     def run(**given: Any) -> None:
         target = _from_options(**{name: given.pop(name) for name in common})
+        target.options = {parameter.name: given.pop(parameter.name) for parameter in declared}
         try:
             outcome = command(target, **given)
         except Refusal as refusal:  # only here is it known whether a --json is ours or a script's
             outcome = Outcome(refusal.findings)
         raise Finished(outcome, target.as_json)
 
-    parameters = [*own, *common.values()]
+    parameters = [*own, *declared, *common.values()]
     run.__name__, run.__doc__ = command.__name__, command.__doc__
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

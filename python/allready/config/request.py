@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 
 from allready.config import values
-from allready.config.schema import BadVariable, variable
+from allready.config.options import argument, option, switch
+from allready.config.schema import BadVariable
+from allready.config.values import choice, paths, size, text, whole, words
 
 
-def _counts(value: object) -> tuple[int, ...]:
-    return tuple(map(values.whole(1, 1024), values.words(value if isinstance(value, list) else str(value))))
+def _numbers(least: int, most: int = 10**9) -> values.Parser:
+    return lambda value: tuple(map(values.whole(least, most), values.words(value)))
 
 
 COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all", "broadcast")
@@ -29,76 +31,127 @@ def _minutes(value: object) -> float:
     return float(str(value))
 
 
-def _ranks(value: object) -> tuple[int, ...]:
-    return tuple(map(values.whole(0), values.words(value if isinstance(value, list) else str(value))))
+# Sets of the commands that take an option.
+_JOBS, _BENCH, _LAUNCH = "launch bench", "bench", "launch"
+_ALL_JOBS = "launch bench burn-in"
 
 
 @dataclass(frozen=True)
 class Request:
-    """A role takes these with the prefix `allready_`. The playbooks also take them without, and then literally."""
+    """Each field is a playbook's variable. An `option` is also a flag of those commands, with this text as its help.
 
-    nodes: int | None = variable(None, values.whole(1), "use the first N nodes that are not drained")
-    any_nodes: int | None = variable(None, values.whole(1), "use any N nodes that are free")
-    node_names: tuple[str, ...] = variable((), values.words, "use these nodes, in this order")
-    nproc_per_node: tuple[int, ...] = variable((), _counts, "processes: one count for all nodes, or one for each")
-    job_env: dict[str, str] | None = variable(None, values.environment, "variables for the job")
-    script: str | None = variable(None, values.text, "the script to run in place of the benchmark")
-    script_args: tuple[str, ...] = variable((), values.arguments, "its arguments, as a list")
-    project: str | None = variable(None, values.text, "the directory to send with the script")
-    script_is_module: bool = variable(False, values.flag, "`script` names a module, as with `python -m`")
-    no_python: bool = variable(False, values.flag, "`script` is any program; a `.sh` file needs no such flag")
-    job_name: str | None = variable(None, _NAME, "a name that stands for the job's id")
-    job_data: tuple[str, ...] = variable((), values.paths, "models and data sets to send once, and cache")
-    job_packages: tuple[str, ...] = variable((), values.requirements, "packages for this job, over the cluster's torch")
-    job_requirements: tuple[str, ...] = variable((), values.paths, "requirements files for this job")
-    resume_job: str | None = variable(None, _JOB, "start with all that this earlier job wrote")
-    prefer: tuple[str, ...] = variable(
-        (), values.words, "resume, merged fetch: whose copies count; nodes, or `project`"
+    A role takes them with the prefix `allready_`. The playbooks also take them without, and then literally.
+    """
+
+    nodes: int | None = option("--nodes N", _JOBS, None, whole(1), "use the first N nodes that are not drained")
+    any_nodes: int | None = option("--any-nodes N", _JOBS, None, whole(1), "use any N nodes that are free")
+    node_names: tuple[str, ...] = option("--hosts A,B", _ALL_JOBS, (), words, "use these nodes, in this order")
+    nproc_per_node: tuple[int, ...] = option(
+        "--nproc-per-node P[,P...]",
+        _JOBS,
+        (),
+        _numbers(1, 1024),
+        "processes on every node, or on each",
+        unset="one a GPU",
     )
-    without: tuple[str, ...] = variable((), values.words, "resume, fetch: go on without these nodes' files")
-    shared: bool = variable(False, values.flag, "send nothing: the project is on storage that all nodes mount")
-    detach: bool = variable(False, values.flag, "return once the job has started")
-    max_restarts: int = variable(0, values.whole(0, 1000), "restart all ranks after a failure, up to this often")
-    rejoin_timeout: int = variable(600, values.whole(10, 10**6), "seconds that a restart waits for a lost node")
-    grace: int | None = variable(
-        None, values.whole(0, 86400), "launch, stop: seconds from a rank's SIGTERM to its SIGKILL", unset="30"
+    job_env: dict[str, str] | None = option(
+        "--env K=V", _ALL_JOBS, None, values.environment, "a variable for the job", repeats=True, secret=True
     )
-    stall_timeout: int | None = variable(
-        None, values.whole(5, 10**7), "end the job once it has been stuck for this many seconds", unset="never"
+    script: str | None = argument("SCRIPT", _LAUNCH, None, text, "the script to run in place of the benchmark")
+    script_args: tuple[str, ...] = argument("ARG", _LAUNCH, (), values.arguments, "its arguments, as a list")
+    script_is_module: bool = switch("-m --module", _LAUNCH, "the script names a module, as with `python -m`")
+    no_python: bool = switch("--no-python", _LAUNCH, "the script is any program; a `.sh` file needs no such flag")
+    job_name: str | None = option("--name NAME", _LAUNCH, None, _NAME, "a name that stands for the job's id")
+    job_data: tuple[str, ...] = option(
+        "--data PATH", _LAUNCH, (), paths, "a model or a data set, sent once and cached", repeats=True
     )
-    no_watch: bool = variable(False, values.flag, "do not watch the job for stuck and slow ranks")
-    wait_for_gpus: bool = variable(False, values.flag, "wait until the GPUs are free")
-    share_gpus: bool = variable(False, values.flag, "run even on GPUs that someone else is using")
-    no_check: bool = variable(False, values.flag, "skip the probes before a job")
-    network_only: bool = variable(False, values.flag, "check, provision: leave out torch and GPUs")
-    all_pairs: bool = variable(False, values.flag, "check: try every pair, even among more than 64 nodes")
-    rpc: bool = variable(False, values.flag, "check: also make an RPC round trip between all pairs")
-    collective: str = variable("all-reduce", values.choice(*COLLECTIVES), "benchmark: what to measure")
-    min_bytes: int | None = variable(None, values.size, "benchmark: the smallest message")
-    max_bytes: int | None = variable(None, values.size, "benchmark: the largest message")
-    factor: int | None = variable(None, values.whole(2, 1024), "benchmark: from one size to the next")
-    iterations: int | None = variable(None, values.whole(1, 10**5), "benchmark: timed calls for each size")
-    warmup: int | None = variable(None, values.whole(0, 10**5), "benchmark: further untimed calls for each size")
-    dtype: str = variable("float32", values.choice("float32", "float16", "bfloat16"), "benchmark: the element type")
-    seconds: int | None = variable(None, values.whole(1, 86400), "benchmark: the time to aim for")
-    pairs: bool = variable(False, values.flag, "benchmark: measure every pair, even without a shortfall")
-    accept: bool = variable(False, values.flag, "benchmark: make this run the baseline")
-    burn_in: bool = variable(False, values.flag, "load each device in place of the benchmark, and accept or reject it")
-    burn_minutes: float = variable(5, _minutes, "burn-in: for how long")
-    metrics_file: str | None = variable(None, values.text, "check, benchmark: also write Prometheus' text format")
-    all_jobs: bool = variable(False, values.flag, "jobs: also other users' that run or wait")
-    drain_node: str | None = variable(None, values.text, "drain, undrain: the node")
-    drain_reason: str | None = variable(None, _REASON, "drain: what the members are told")
-    leaving_user: str | None = variable(
-        None, values.text, "users: refuse while this member has jobs or unfetched results"
+    job_packages: tuple[str, ...] = option(
+        "--with REQUIREMENT", _LAUNCH, (), values.requirements, "a package for this job", repeats=True
     )
-    assume_yes: bool = variable(False, values.flag, "remove, users: go on though jobs run or results are unfetched")
-    job: str | None = variable(None, _JOB, "logs, inspect, stop, fetch: the job")
-    follow: bool = variable(False, values.flag, "logs: go on until the job ends")
-    log_ranks: tuple[int, ...] = variable((), _ranks, "logs: only these ranks")
-    log_tail: int | None = variable(None, values.whole(0), "logs: only the last lines of each rank")
-    merge_nodes: bool = variable(False, values.flag, "fetch: one tree in place of one a node")
-    output: str | None = variable(None, values.text, "fetch: the directory to fill; report: the file to write")
+    job_requirements: tuple[str, ...] = option(
+        "--with-requirements FILE", _LAUNCH, (), paths, "a requirements file for this job", repeats=True
+    )
+    resume_job: str | None = option("--resume JOB", _LAUNCH, None, _JOB, "start with all that this earlier job wrote")
+    prefer: tuple[str, ...] = option(
+        "--prefer NODE",
+        "launch fetch",
+        (),
+        words,
+        "whose copy counts where files differ; `project` for your own",
+        repeats=True,
+    )
+    without: tuple[str, ...] = option(
+        "--without NODE", "launch fetch", (), words, "go on without the files of this node, which is down", repeats=True
+    )
+    project: str | None = option("--project DIR", _LAUNCH, None, text, "what to send", unset="the script's repository")
+    shared: bool = switch("--shared", _LAUNCH, "send nothing: the project is on storage that all nodes mount")
+    detach: bool = switch("--detach", _LAUNCH, "return once the job has started")
+    wait_for_gpus: bool = switch("--wait", _LAUNCH, "wait until the GPUs are free")
+    share_gpus: bool = switch("--share-gpus", _JOBS, "run even on GPUs that someone else is using")
+    max_restarts: int = option(
+        "--max-restarts N", _LAUNCH, 0, whole(0, 1000), "restart after a failure or a reboot, up to N times"
+    )
+    rejoin_timeout: int = option(
+        "--rejoin-timeout SECONDS", _LAUNCH, 600, whole(10, 10**6), "how long a restart waits for a lost node"
+    )
+    grace: int | None = option(
+        "--grace SECONDS",
+        "launch stop",
+        None,
+        whole(0, 86400),
+        "how long ranks may take to end after SIGTERM",
+        unset="30",
+    )
+    stall_timeout: int | None = option(
+        "--stall-timeout SECONDS", _LAUNCH, None, whole(5, 10**7), "end the job once it has been stuck for this long"
+    )
+    no_watch: bool = switch("--no-watch", _LAUNCH, "do not watch the job for stuck and slow ranks")
+    no_check: bool = switch("--no-check", "launch bench undrain", "go on without trying the nodes first")
+    network_only: bool = switch("--network", "check", "leave out torch and GPUs")
+    all_pairs: bool = switch("--all-pairs", "check", "try every pair, even among more than 64 nodes")
+    rpc: bool = switch("--rpc", "check", "also make an RPC round trip between all pairs")
+    collective: str = option(
+        "--collective NAME", _BENCH, "all-reduce", choice(*COLLECTIVES), f"what to measure: {', '.join(COLLECTIVES)}"
+    )
+    min_bytes: int | None = option("--min-bytes B", _BENCH, None, size, "the smallest message", unset="1K")
+    max_bytes: int | None = option(
+        "--max-bytes B", _BENCH, None, size, "the largest message", unset="until the bandwidth levels off"
+    )
+    factor: int | None = option("--factor F", _BENCH, None, whole(2, 1024), "from one size to the next", unset="4")
+    iterations: int | None = option(
+        "--iterations N", _BENCH, None, whole(1, 10**5), "timed calls for each size", unset="20, as time allows"
+    )
+    warmup: int | None = option("--warmup N", _BENCH, None, whole(0, 10**5), "untimed calls after the verified one")
+    dtype: str = option(
+        "--dtype TYPE", _BENCH, "float32", choice("float32", "float16", "bfloat16"), "float32, float16 or bfloat16"
+    )
+    seconds: int | None = option("--seconds S", _BENCH, None, whole(1, 86400), "the time to aim for", unset="20")
+    pairs: bool = switch("--pairs", _BENCH, "measure every pair, even without a shortfall")
+    accept: bool = switch("--accept", _BENCH, "make this run the baseline")
+    burn_in: bool = argument("", "burn-in", False, values.flag, "load each device in place of the benchmark")
+    burn_minutes: float = option("--minutes M", "burn-in", 5, _minutes, "for how long")
+    metrics_file: str | None = option(
+        "--metrics FILE", "check bench", None, text, "also write the result in Prometheus' text format"
+    )
+    all_jobs: bool = switch("--all", "jobs", "also other users' jobs that run or wait")
+    drain_node: str | None = argument("NAME", "drain undrain", None, text, "the node")
+    drain_reason: str | None = option("--reason TEXT", "drain", None, _REASON, "what the members are told")
+    leaving_user: str | None = argument(
+        "NAME", "remove", None, text, "refuse while this member has jobs or unfetched results"
+    )
+    assume_yes: bool = switch("--yes", "remove", "go on though jobs run, or results are not fetched")
+    job: str | None = argument("JOB", "logs inspect stop fetch", None, _JOB, "the job")
+    follow: bool = switch("-f --follow", "logs", "go on until the job ends")
+    log_ranks: tuple[int, ...] = option("--rank R[,R...]", "logs", (), _numbers(0), "only these ranks", repeats=True)
+    log_tail: int | None = option("--tail N", "logs", None, whole(0), "only the last N lines of each rank")
+    merge_nodes: bool = switch("--merge", "fetch", "one tree, in place of one for each node")
+    output: str | None = option(
+        "-o --output PATH",
+        "fetch report",
+        None,
+        text,
+        "the directory to fill, by default the job's id; or the page to write",
+    )
 
     def __post_init__(self) -> None:
         if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:

@@ -31,6 +31,6 @@ def load(kind: type[T], variables: Mapping[str, Any], prefix: str = "") -> T:
             values[spec.name] = spec.metadata["parse"](given)
         except ValueError as error:
             shown = repr(given) if len(repr(given)) < 80 else repr(given)[:77] + "..."
-            shown = "what it is" if "PRIVATE" in repr(given) else shown
+            shown = "what it is" if "PRIVATE" in repr(given) or spec.metadata.get("secret") else shown
             raise BadVariable(f"{prefix}{spec.name} cannot be {shown}.", f"{error}.") from None
     return kind(**values)

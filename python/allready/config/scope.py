@@ -2,16 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
 
+from allready.config.concerns import CONCERNS, Concern
 from allready.config.request import Request
 from allready.config.settings import Settings
-
-# The parts of provisioning. Each is a role, and a tag.
-Concern = Literal[
-    "peer_network", "job_limits", "nvidia_driver", "torch_environment", "cuda_toolkit", "containers", "members", "login"
-]
-CONCERNS: tuple[Concern, ...] = get_args(Concern)
 
 
 @dataclass(frozen=True)

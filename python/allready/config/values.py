@@ -70,14 +70,14 @@ def subnet(value: Any) -> str:
 def words(value: Any) -> tuple[str, ...]:
     items = _as_list(value)
     if items is None:
-        return tuple(re.split(r"[,\s]+", text(value).strip(", ")))
-    return tuple(text(str(item)) for item in items)
+        return tuple(re.split(r"[,\s]+", text(str(value) if type(value) is int else value).strip(", ")))
+    return tuple(word for item in items for word in words(str(item)))
 
 
 def ports(value: Any) -> tuple[int, ...]:
     """Such as `8000, 9000-9010`."""
     found: set[int] = set()
-    for word in words(value if isinstance(value, list) else str(value)):
+    for word in words(value):
         first, _, last = word.partition("-")
         if not (span := range(whole(1024, 65535)(first), whole(1024, 65535)(last or first) + 1)):
             raise ValueError("Give a range with its lower end first, such as 8000-8010")
@@ -117,6 +117,10 @@ def arguments(value: Any) -> tuple[str, ...]:
 
 
 def environment(value: Any) -> dict[str, str]:
+    if isinstance(value, list):
+        if bare := [item for item in map(str, value) if "=" not in item]:
+            raise ValueError(f"{bare[0]} has no value. Write it as NAME=VALUE")
+        value = dict(item.split("=", 1) for item in value)
     if not isinstance(value, dict) or not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in value):
         raise ValueError("Give names and values, such as NCCL_DEBUG=INFO")
     return {name: str(item) for name, item in value.items()}

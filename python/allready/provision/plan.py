@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from allready.config.scope import Concern
+from allready.config.concerns import Concern
 from allready.diagnose import environment_rules, gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.errors import Refusal

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from allready.config.scope import Concern
+from allready.config.concerns import CONCERNS, Concern
 from allready.files import recipes
 from allready.files.wheels import own
 from allready.files.wheels.cache import WheelCache
@@ -18,8 +18,6 @@ from allready.provision.choice import Choice
 from allready.provision.gpu_node import GpuNode
 from allready.provision.plan import Plan
 from allready.stack.catalogue import numbers
-
-_NEED_A_STACK = {"nvidia_driver", "cuda_toolkit", "torch_environment", "containers"}
 
 
 def provision(
@@ -40,7 +38,7 @@ def provision(
     if wiring:
         made.note("peer_network", wiring.findings)
         made.summary += ["Cables:", *wiring.drawing] * bool(wiring.drawing)
-    networked, stacked = "peer_network" in concerns, bool(_NEED_A_STACK & set(concerns))
+    networked, stacked = "peer_network" in concerns, any(CONCERNS[concern].needs_stack for concern in concerns)
     native = cluster.shared.runtime == "native"
     own_image = recipes.from_settings(cluster) if "containers" in concerns and not native else None
     for node in (nodes[name] for name in made.nodes if name not in supplies):

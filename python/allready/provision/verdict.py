@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from allready.config.scope import Concern
+from allready.config.concerns import Concern
 from allready.diagnose import gpu_rules
 from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome, merged

@@ -4,6 +4,7 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
+from allready.config import options
 from allready.config.request import Request
 from allready.config.settings import PREFIX, Settings
 from allready.model.causes import described
@@ -20,8 +21,8 @@ and is not listed here is refused. Those marked "node" may differ between nodes.
 _VARIABLES = """\
 ## Playbook variables
 
-The CLI's options set these. With `ansible-playbook`, give them with `-e`; they are taken literally, never as templates.
-A [role](roles.md) takes them with the prefix `allready_`, as in `allready_script`.
+Each option sets one of these. With `ansible-playbook`, give them with `-e`; they are taken literally, never as
+templates. A [role](roles.md) takes them with the prefix `allready_`, as in `allready_script`.
 """
 _TROUBLESHOOTING = """\
 # Troubleshooting
@@ -45,8 +46,10 @@ def _settings() -> str:
     for spec in fields(Settings):
         scope = "node" if spec.metadata.get("per_node") else "cluster"
         lines.append(f"| `{PREFIX}{spec.name}` | {spec.metadata['meaning']} | {_default(spec)} | {scope} |")
-    lines += ["", _VARIABLES, "| variable | meaning |", "|---|---|"]
-    lines += [f"| `{spec.name}` | {spec.metadata['meaning']} |" for spec in fields(Request)]
+    lines += ["", _VARIABLES, "| variable | option | of | meaning |", "|---|---|---|---|"]
+    for spec, typed in options.declared(Request):
+        spelt = f"`{typed}`" if str(typed) else ""
+        lines.append(f"| `{spec.name}` | {spelt} | {', '.join(typed.commands)} | {options.described(spec)} |")
     return "\n".join(lines) + "\n"
 
 

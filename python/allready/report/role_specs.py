@@ -4,75 +4,33 @@ import json
 from dataclasses import Field, fields
 from typing import Any
 
+from allready.config import options
+from allready.config.concerns import CONCERNS
 from allready.config.request import Request
 from allready.config.settings import PREFIX, Settings
 
-_STACK = "torch variant device ignore_gpus"
-_SOURCES = "driver_source nvidia_mirror proxy"
-_JOBS = "nodes node_names env runtime image network interface rdma ignore_ports device ignore_gpus timeout"
-_NOT_FOR_LAUNCH = (
-    "network_only",
-    "all_pairs",
-    "rpc",
-    "job",
-    "follow",
-    "log_ranks",
-    "log_tail",
-    "merge_nodes",
-    "output",
-    "all_jobs",
-    "drain_node",
-    "drain_reason",
-    "leaving_user",
-    "assume_yes",
-)
+_FOR_JOBS = "nodes node_names env runtime image network interface rdma ignore_ports device ignore_gpus timeout"
+_FOR_LAUNCH = "keep_days cache_gb torch_index patience link_speed min_percent"
+
+
+def _of(*commands: str) -> str:
+    return " ".join(spec.name for command in commands for spec, _ in options.declared(Request, command))
+
+
 # What each does, the variables that bear on it, and one of them as an example.
-_ROLES = {
+_ROLES: dict[str, tuple[str, str, str]] = {
     "provision": (
         "Set up drivers, torch, /etc/hosts, firewalls and accounts",
-        " ".join(s.name for s in fields(Settings)),
+        " ".join(spec.name for spec in fields(Settings)),
         'torch: "2.13.0"',
     ),
-    "check": (
-        "Name what would break a job, and change nothing",
-        f"network_only all_pairs rpc metrics_file hosts {_JOBS}",
-        "rpc: true",
-    ),
+    "check": ("Name what would break a job, and change nothing", f"{_of('check')} hosts {_FOR_JOBS}", "rpc: true"),
     "launch": (
         "Run the benchmark, or a script under torchrun",
-        " ".join(
-            [
-                *(s.name for s in fields(Request) if s.name not in _NOT_FOR_LAUNCH),
-                _JOBS,
-                "keep_days cache_gb torch_index patience link_speed min_percent",
-            ]
-        ),
+        f"{_of('launch', 'bench', 'burn-in')} {_FOR_JOBS} {_FOR_LAUNCH}",
         "script: train.py",
     ),
-    "peer_network": (
-        "Let the nodes find and reach each other",
-        "hosts firewall public_ports vouching network interface rdma ignore_ports cables proxy",
-        "firewall: deny",
-    ),
-    "job_limits": (
-        "Give jobs the limits that they need, and let them outlive a login",
-        "node_names",
-        "node_names: [gpu1]",
-    ),
-    "nvidia_driver": ("Install, hold and start the NVIDIA driver", f"driver reboot {_SOURCES} {_STACK}", "driver: 580"),
-    "cuda_toolkit": ("Install the CUDA toolkit that matches torch", f"toolkit {_SOURCES} {_STACK}", "variant: cu130"),
-    "torch_environment": (
-        "Build /opt/allready/env from pinned wheels",
-        f"packages torch_index env proxy {_STACK}",
-        "packages: [tqdm]",
-    ),
-    "containers": (
-        "Install Docker or Podman, and give every node the same image",
-        f"runtime image_base dockerfile image restart_engine packages torch_index {_SOURCES} {_STACK}",
-        "runtime: podman",
-    ),
-    "members": ("Create, update or lock members' accounts", "users", "users: {kim: {keys: [ssh-ed25519 AAAA...]}}"),
-    "login": ("Install allready on the nodes where members log in, with the cluster's list", "login", "login: true"),
+    **{str(name): (part.purpose, part.settings, part.example) for name, part in CONCERNS.items()},
 }
 
 

@@ -5,10 +5,10 @@ argument_specs:
     short_description: Name what would break a job, and change nothing
     examples: "- hosts: cluster\n  roles: [allready.cluster.check]\n  vars: {allready_rpc: true}\n"
     options:
-      allready_network_only: {type: bool, default: false, description: "check, provision: leave out torch and GPUs"}
-      allready_all_pairs: {type: bool, default: false, description: "check: try every pair, even among more than 64 nodes"}
-      allready_rpc: {type: bool, default: false, description: "check: also make an RPC round trip between all pairs"}
-      allready_metrics_file: {type: raw, description: "check, benchmark: also write Prometheus' text format"}
+      allready_network_only: {type: bool, default: false, description: "leave out torch and GPUs"}
+      allready_all_pairs: {type: bool, default: false, description: "try every pair, even among more than 64 nodes"}
+      allready_rpc: {type: bool, default: false, description: "also make an RPC round trip between all pairs"}
+      allready_metrics_file: {type: raw, description: "also write the result in Prometheus' text format"}
       allready_hosts: {type: bool, default: true, description: "keep a block in `/etc/hosts`; false removes it, for sites with DNS"}
       allready_nodes: {type: raw, description: "use the first N nodes that are not drained"}
       allready_node_names: {type: raw, description: "use these nodes, in this order"}

@@ -1,0 +1,73 @@
+"""How a variable of a request is typed on a command line, and printed as one again."""
+
+import shlex
+from dataclasses import Field, dataclass, fields
+from typing import Any
+
+from allready.config import values
+from allready.config.schema import variable
+
+
+@dataclass(frozen=True)
+class Typed:
+    commands: list[str]
+    flags: list[str]
+    """None for an argument."""
+    placeholder: str
+    """Empty for a switch."""
+    repeats: bool = False
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [*self.flags[-1:], self.placeholder]))
+
+
+def option(
+    spelling: str,
+    commands: str,
+    default: Any,
+    parse: values.Parser,
+    meaning: str,
+    repeats: bool = False,
+    **more: object,
+) -> Any:
+    """`spelling` is such as "-o --output PATH"."""
+    flags = [word for word in spelling.split() if word.startswith("-")]
+    typed = Typed(commands.split(), flags, " ".join(spelling.split()[len(flags) :]), repeats)
+    return variable(default, parse, meaning, typed=typed, **more)
+
+
+def switch(flags: str, commands: str, meaning: str) -> Any:
+    return option(flags, commands, False, values.flag, meaning)
+
+
+# One with no flag, which its commands set themselves.
+argument = option
+
+
+def declared(kind: Any, command: str | None = None) -> list[tuple[Field[Any], Typed]]:
+    found = [(spec, spec.metadata["typed"]) for spec in fields(kind)]
+    return [(spec, typed) for spec, typed in found if command is None or command in typed.commands]
+
+
+def described(spec: Field[Any]) -> str:
+    default = spec.metadata.get("unset") or spec.default
+    return f"{spec.metadata['meaning']} (default: {default})" if default else str(spec.metadata["meaning"])
+
+
+def as_typed(request: Any, command: str) -> list[str]:
+    """Each option that differs from its default, quoted for a shell."""
+    words = []
+    for spec, typed in declared(request, command):
+        value = getattr(request, spec.name)
+        if value == spec.default or not typed.flags:
+            continue
+        if not typed.placeholder:
+            words.append(typed.flags[0])
+        elif isinstance(value, dict):  # a value may be a secret, so the line takes it from the user's shell
+            words += [f'{typed.flags[0]} {name}="${name}"' for name in value]
+        else:
+            items = list(map(str, value)) if isinstance(value, tuple) else [str(value)]
+            words += [
+                f"{typed.flags[0]} {shlex.quote(item)}" for item in (items if typed.repeats else [",".join(items)])
+            ]
+    return words
