@@ -2,8 +2,12 @@
 
 from ipaddress import ip_interface
 
+from allready import workloads
 from allready.config.concerns import CONCERNS
+from allready.config.request import Request
 from allready.config.settings import Settings
+from allready.jobs import spec
+from allready.jobs.schedulers import direct
 from allready.model.cluster import Cluster
 from allready.model.lock import Lock
 from allready.node.facts.environment import Environment
@@ -15,6 +19,7 @@ from allready.node.setup.packages.model import Supply
 from allready.node.setup.state import Setup
 from allready.node.survey import Survey, System
 from allready.provision import planner
+from allready.workloads.base import Given
 
 
 def nic(name, *addresses, **more):
@@ -83,3 +88,11 @@ def provision(seen, supply, concerns=CONCERNS):
     supply = supply if isinstance(supply, Supply) else Supply(supply)
     first = planner.provision(seen, {}, concerns, EveryWheel())
     return planner.provision(seen, dict.fromkeys(first.inquiries, supply), concerns, EveryWheel())
+
+
+def planned_jobs(seen, request=None, kind="bench"):
+    """The placement, and each node's job. A script has no files."""
+    request, workload = request or Request(), workloads.ALL["script" if request and request.script else kind]
+    given = Given(seen, workload.amended(request), workload.place(seen, workload.amended(request)))
+    made = spec.of_a_script(seen, request, [request.script]) if request.script else workload.load(given).spec
+    return given.placement, workload.jobs(given, made, direct)

@@ -7,12 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from allready.bench import plan as bench
 from allready.bench import rails, speed
 from allready.config.request import Request
 from allready.diagnose import hardware_rules, rail_rules
 from allready.diagnose.evidence import Evidence
-from allready.jobs import plan
 from allready.model.state import Peer, State
 from allready.node.facts import pcie, rdma
 from allready.node.facts.gpu import condition, devices
@@ -22,7 +20,7 @@ from allready.node.facts.pcie import Lanes, Slot
 from allready.node.facts.rdma import Port
 from allready.node.run.probe.observations import GpuTrial, Observed, Torch
 from tests.commands import ROOT
-from tests.made_up import cluster, gpus, nic, survey
+from tests.made_up import cluster, gpus, nic, planned_jobs, survey
 
 CAPTURES = ROOT.parent / "shared/cases/h100-server"
 BUS = "0000:00:00.0"
@@ -193,7 +191,7 @@ def test_each_rail_of_a_dgx_is_measured_from_the_gpu_on_its_switch(tmp_path):
     slots = {own.bus: pcie.slot(own.bus, str(tmp_path)) for own in (*ports, *board.reading.cards)}
     facts = {"gpus": board, "rdma": sorted(ports, key=lambda port: port.name), "slots": slots, "verbs": True}
     seen = cluster(survey("n1", **facts), survey("n2", **facts))
-    command = bench.program("pairs", seen, Request(), plan.place(seen, Request())).commands["n1"]
+    command = planned_jobs(seen, Request(), "pairs")[1]["n1"].command
     told = json.loads(next(word for word in command if word.startswith("--rails=")).partition("=")[2])
     assert {variables["NCCL_IB_HCA"]: gpu for gpu, variables in told} == {f"={p.name}": n for n, p in enumerate(ports)}
     assert rails.gpus_beside(seen, "n1", ["mlx5_11:1", "mlx5_10:1"], board.reading.cards[5:]) == [2, 1]

@@ -8,11 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from allready.bench import plan as bench_plan
 from allready.config.request import Request
 from allready.diagnose import gpu_rules, hardware_rules, probes, torch_rules, verdict
 from allready.diagnose.evidence import Evidence
-from allready.jobs import plan as job_plan
 from allready.model import runtime
 from allready.model.codec import typed
 from allready.network import fabric, nccl
@@ -23,7 +21,7 @@ from allready.node.facts.rdma import Port
 from allready.node.run.probe import surroundings
 from allready.node.run.probe.observations import GpuTrial, Observed, Path, Resources, Torch, fold
 from allready.node.setup.installation import Installation, Kernel
-from tests.made_up import cluster, gpus, nic, survey
+from tests.made_up import cluster, gpus, nic, planned_jobs, survey
 
 FINE = Resources(memlock=-1, open_files=65536, shm_total=2**34, shm_free=2**34, backlog=4096)
 OPEN, SHUT = Path({"rendezvous": "ok", "high": "ok"}, 0.0), Path({"rendezvous": "timed out", "high": "timed out"})
@@ -224,7 +222,7 @@ def test_the_pairs_are_told_only_of_the_gpus_that_they_see():
     three = gpus("20b2", "20b2", "20b2", driver="580.95.05")
     three.processes = [Process(three.reading.cards[0].uuid, 1, "python", "kim")]
     whole, request = cluster(survey("n1", gpus=three), survey("n2", gpus=A100)), Request(nproc_per_node=(1,))
-    assert "--gpus=2" in bench_plan.program("pairs", whole, request, job_plan.place(whole, request)).commands["n1"]
+    assert "--gpus=2" in planned_jobs(whole, request, "pairs")[1]["n1"].command
 
 
 def test_findings_number_gpus_as_nvidia_smi_does():

@@ -2,21 +2,22 @@ from dataclasses import replace
 
 import pytest
 
+from allready import workloads
 from allready.bench import plan as bench
 from allready.config.request import Request
-from allready.jobs import plan
+from allready.jobs import placement
 from allready.model.errors import Refusal
+from allready.model.findings import Finding
 from allready.node.facts.engines import Engine
 from allready.node.facts.environment import Environment
 from allready.node.facts.gpu.smi import Process
 from allready.node.facts.rdma import Port
-from tests.made_up import cluster, gpus, nic, survey
+from allready.node.run.launchers import torchrun
+from tests.made_up import cluster, gpus, nic, planned_jobs, survey
 
 
 def jobs(seen, request=None):
-    request = request or Request()
-    placement = plan.place(seen, request)
-    return plan.jobs(seen, request, placement, bench.program("bench", seen, request, placement))
+    return planned_jobs(seen, request)[1]
 
 
 def test_one_process_a_gpu_with_each_nodes_own_nic():
@@ -27,9 +28,8 @@ def test_one_process_a_gpu_with_each_nodes_own_nic():
     )
     first, second = jobs(seen).values()
     assert (first.ranks, second.ranks) == ([0, 1], [2, 3, 4])
-    assert {"--nnodes=2", "--nproc-per-node=3", "--node-rank=1", "--rdzv-endpoint=10.0.0.1:{port}"} <= set(
-        second.torchrun
-    )
+    told = set(torchrun.command(second, "job", 29400, 0))
+    assert {"--nnodes=2", "--nproc-per-node=3", "--node-rank=1", "--rdzv-endpoint=10.0.0.1:29400"} <= told
     assert [second.env[f"{name}_SOCKET_IFNAME"] for name in ("NCCL", "GLOO", "TP")] == ["=enp3s0", "enp3s0", "enp3s0"]
     assert second.env["CUDA_VISIBLE_DEVICES"] == "0,1,3"
     assert {"--device=cuda", "--backend=nccl"} <= set(second.command)
@@ -115,16 +115,14 @@ def test_a_launch_warns_whenever_rdma_is_there_but_will_not_be_used(second, sett
     facts = {"gpus": gpus("2330", driver="580.95.05"), "rdma": IB, "verbs": True}
     facts["engine"] = Engine("28", image="i") if "runtime" in settings else None
     seen = cluster(survey("n1", **facts), survey("n2", **{**facts, **second}), **settings)
-    findings = plan.place(seen, Request(script="x.py", job_env=env), probed).findings
+    findings = placement.place(seen, Request(script="x.py", job_env=env), False, probed).findings
     assert [(f.cause, f.severity, said in f.evidence) for f in findings] == [("rdma-config", "warning", True)] * bool(
         said
     )
 
 
 def script_jobs(seen, **options):
-    request = Request(script="x.py", **options)
-    program = plan.Program("script", {node: ["x.py"] for node in seen.selected})
-    return plan.jobs(seen, request, plan.place(seen, request), program)
+    return jobs(seen, Request(script="x.py", **options))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +148,7 @@ def four_gpus(*busy, mig=()):
 
 def test_a_card_that_mig_has_split_gets_no_rank_and_never_leaves_a_job_on_the_cpu():
     seen = four_gpus(mig=[1])
-    job, (finding,) = script_jobs(seen)["n1"], plan.place(seen, Request(script="x.py")).findings
+    job, (finding,) = script_jobs(seen)["n1"], placement.place(seen, Request(script="x.py"), False).findings
     assert (job.ranks, finding.severity, "MIG has split up GPU 1 " in finding.evidence) == ([0, 1, 2], "warning", True)
     assert job.env["CUDA_VISIBLE_DEVICES"] == "GPU-0000:00:00.0,GPU-0000:02:00.0,GPU-0000:03:00.0"
     with pytest.raises(Refusal, match="MIG has split"):
@@ -187,3 +185,38 @@ def test_naming_no_gpu_is_one_rank_and_naming_an_absent_one_is_refused():
 def test_over_rdma_nccl_bears_an_outage_for_as_long_as_the_job_does(facts, settings, expected):
     seen = cluster(survey("n1", **facts), survey("n2", **facts), **settings)
     assert script_jobs(seen)["n1"].env.get("NCCL_IB_TIMEOUT") == expected
+
+
+def test_the_line_to_go_on_with_has_every_option_but_the_nodes():
+    options = {
+        "grace": 5,
+        "stall_timeout": 60,
+        "rejoin_timeout": 20,
+        "max_restarts": 2,
+        "no_check": True,
+        "detach": True,
+    }
+    job = script_jobs(cluster(survey("n1")), nodes=1, job_data=("a b", "c"), script_args=("it's",), **options)["n1"]
+    assert " ".join(job.relaunch) == (
+        f"--data 'a b' --data c --resume {job.id} --detach --max-restarts 2 --rejoin-timeout 20 --grace 5 "
+        "--stall-timeout 60 --no-check x.py 'it'\"'\"'s'"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ({"collective": "broadcast", "max_bytes": 4096}, "bench --hosts n1 --collective broadcast --max-bytes 4096\n"),
+        ({"burn_in": True, "burn_minutes": 0.5}, "burn-in --hosts n1 --minutes 0.5\n"),
+        (
+            {"script": "x.py", "nproc_per_node": (2, 1), "no_watch": True},
+            "launch --hosts n1 --nproc-per-node 2 --no-watch x.py\n",
+        ),
+    ],
+)
+def test_the_way_round_a_dead_node_keeps_the_options(options, line):
+    seen, request = cluster(survey("n1"), survey("n2")), Request(**options)
+    seen = replace(seen, surveys={"n1": seen.surveys["n1"]}, down=[Finding("ssh-access", "error", ["n2"], "", "")])
+    with pytest.raises(Refusal) as refusal:
+        workloads.asked_for(request).place(seen, request)
+    assert f"allready {line}" in refusal.value.findings[0].fix

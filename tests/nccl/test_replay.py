@@ -18,7 +18,7 @@ load = functools.cache(recordings.load)
 
 class Replay:
     def __init__(self, samples, alter=lambda answer: answer):
-        judge = Judge(Job("j", "n1", ["n1"], "", [], "", "", [], {}, [], [0, 1], 1, all_ranks={"n1": [0], "n2": [1]}))
+        judge = Judge(Job("j", node="n1", nodes=["n1"], ranks=[0, 1], join_seconds=1, all_ranks={"n1": [0], "n2": [1]}))
         ranks, judged, self.longest_stall, self.tried_paths = {}, 0, 0, False
         for now, rank, stack, answer in samples:
             progress = ranks.setdefault(rank, Progress(rank, f"n{rank + 1}", now))

@@ -35,24 +35,23 @@ def start(tmp_path, monkeypatch):
         for rank, node in enumerate("ab"):
             directory, torchrun = records.directory(JOB, node), tmp_path / f"torchrun-{node}"
             torchrun.write_text(
-                f'#!/bin/sh\nRANK={rank} ALLREADY_JOB_DIR="$2" ALLREADY_RESTARTS=$4 {sys.executable} "$1"\n'
+                f'#!/bin/sh\nRANK={rank} ALLREADY_JOB_DIR="$2" ALLREADY_RESTARTS=$3 {sys.executable} "$1"\n'
             )
             torchrun.chmod(0o755)
             os.makedirs(f"{directory}/work")
             shutil.copy(PACKAGE / "node/run/rank.py", directory)
             job = records.Job(
                 JOB,
-                node,
-                ["a", "b"],
-                "127.0.0.1",
-                [port],
-                "t",
-                str(torchrun),
-                [],
-                {},
-                programs[rank] if isinstance(programs[rank], list) else ["-c", programs[rank]],
-                [rank],
-                30,
+                node=node,
+                nodes=["a", "b"],
+                leader="127.0.0.1",
+                addresses={node: "127.0.0.1"},
+                ports=[port],
+                token="t",
+                python=str(torchrun),
+                command=programs[rank] if isinstance(programs[rank], list) else ["-c", programs[rank]],
+                ranks=[rank],
+                join_seconds=30,
                 **more,
             )
             with open(f"{directory}/job.json", "w") as file:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from allready.bench import investigation
-from allready.bench import plan as bench
 from allready.config.concerns import CONCERNS
 from allready.config.request import Request
 from allready.diagnose import verdict as check
 from allready.diagnose.evidence import Evidence
-from allready.jobs import plan as jobs
+from allready.jobs import placement as jobs
+from allready.jobs.stage import Stage
 from allready.model.errors import Refusal
 from allready.network import fabric
 from allready.node.facts.engines import Engine
@@ -18,7 +18,7 @@ from allready.node.facts.gpu import smi, usage
 from allready.node.run.probe.observations import GpuTrial, Observed, Path, Resources, Torch
 from allready.node.run.records import Ending, Report
 from allready.provision import verdict
-from tests.made_up import provision
+from tests.made_up import planned_jobs, provision
 from tests.reference import clusters
 
 FINE = Resources(memlock=-1, open_files=65536, shm_total=2**36, shm_free=2**36, backlog=4096)
@@ -43,16 +43,11 @@ def checked(cluster, resources=FINE, **torch):
     return check.outcome(Evidence(cluster, fabric.choose(cluster)[0], observed), network_only=False)
 
 
-def planned_jobs(cluster, request, kind="bench"):
-    placement = jobs.place(cluster, request)
-    return placement, jobs.jobs(cluster, request, placement, bench.program(kind, cluster, request, placement))
-
-
 def benchmarked(cluster, transport, gbit):
     """Every rank reports right values, at this bus bandwidth between two nodes."""
     record, kind = None, "bench"
     while kind in ("bench", "fabric"):
-        request = Request(nproc_per_node=(1,) if kind == "fabric" else ())
+        request = Request()
         placement, own = planned_jobs(cluster, request, kind)
         rows = [{"bytes": 2**30, "seconds": 2**30 * 8 / gbit / 1e9, "wrong": 0}]
         result = {
@@ -66,8 +61,8 @@ def benchmarked(cluster, transport, gbit):
             node: Report(Ending("succeeded"), results=[{**result, "rank": rank, "host": node} for rank in job.ranks])
             for node, job in own.items()
         }
-        stage = investigation.Stage(cluster, request, own, reports, [], placement.findings)
-        record, kind = investigation.advance(stage, record, dict.fromkeys(own, ""))
+        stage = Stage(cluster, request, own, reports, [], placement.findings, identities=dict.fromkeys(own, ""))
+        record, kind = investigation.after_a_sweep(stage, record)
     return record
 
 
@@ -102,7 +97,7 @@ def test_desktops_keep_their_signed_driver_and_work_with_someone_logged_in(monke
     assert causes(headerless.findings) == [("build-tools-missing", "error", ["n1", "n2"])]
     log_in(ready, monkeypatch, ("python", 9000))
     with pytest.raises(Refusal) as refusal:
-        jobs.place(ready, Request(script="train.py"))
+        jobs.place(ready, Request(script="train.py"), False)
     assert causes(refusal.value.findings) == [("gpu-busy", "error", ["n1"])]
 
 
@@ -166,7 +161,7 @@ def test_rocky_keeps_its_driver_and_uses_roce_from_podman():
     assert own["n1"].container.gpu_options == ["--device=nvidia.com/gpu=all"]
 
     assert causes(checked(ready, replace(FINE, verbs=False)).findings) == [("rdma-config", "error", ["n1", "n2"])]
-    without_verbs = jobs.place(ready, Request(script="train.py"), {"n1": False, "n2": False})
+    without_verbs = jobs.place(ready, Request(script="train.py"), False, {"n1": False, "n2": False})
     assert causes(without_verbs.findings) == [("rdma-config", "warning", ["n1", "n2"])]
 
 

@@ -11,8 +11,7 @@ from allready.config.request import Request
 from allready.files import project
 from allready.files.cargo import Loader
 from allready.files.fetch import Fetch, merged_names
-from allready.jobs import merge
-from allready.launch import resume
+from allready.jobs import merge, resume
 from allready.node.run import outputs, records, start
 from allready.node.run.depot import blobs
 
@@ -51,7 +50,7 @@ class Nodes:
                 if not os.path.exists(blobs.whole(depot, digest)):
                     os.chmod(shutil.copy(blob.path, blobs.whole(depot, digest)), 0o444)
             job.directory(node).mkdir(parents=True)
-            record = records.Job(job.id, node, job.nodes, "", [], "", "", [], {}, [], [0], 1)
+            record = records.Job(job.id, node=node, nodes=job.nodes, ranks=[0], join_seconds=1)
             start._unload(record, replace(own.cargo, root=depot), str(job.directory(node)))
             (job.directory(node) / "job.json").write_text(json.dumps(vars(record)))
         return job

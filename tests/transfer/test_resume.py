@@ -9,8 +9,7 @@ import pytest
 
 from allready.config.request import Request
 from allready.files import cargo
-from allready.jobs import merge
-from allready.launch import resume
+from allready.jobs import merge, resume
 from allready.model.errors import InputError, Refusal
 from allready.node.run import origin, outputs
 from tests.transfer.nodes import contents, write

@@ -57,7 +57,6 @@ def local_job(directory, command, ranks, python=sys.executable, env=None, superv
         ports=[port, port + 2, port + 4],
         token="t",
         python=str(python),
-        torchrun=[f"--nproc-per-node={ranks}", "--rdzv-endpoint=127.0.0.1:{port}", "--rdzv-backend=static"],
         env={**LOOPBACK, **(env or {})},
         command=[str(word) for word in command],
         ranks=list(range(ranks)),

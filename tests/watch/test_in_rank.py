@@ -40,7 +40,7 @@ def watched(tmp_path, monkeypatch):
     (tmp_path / "own").mkdir()
     (tmp_path / "own/sitecustomize.py").write_text("MARK = 'theirs'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "own"))
-    job = Job("j", "n", ["n"], "", [], "", "", [], {}, [], [0], 1, watch=secrets.token_hex(8))
+    job = Job("j", node="n", nodes=["n"], ranks=[0], join_seconds=1, watch=secrets.token_hex(8))
     with contextlib.closing(LocalRanks(job)) as ranks:
         ranks.env = {"RANK": "0", **rank._watching(str(tmp_path), vars(job), os.environ)}
         yield ranks

@@ -123,7 +123,7 @@ def test_joining():
 
 
 def test_a_pause_that_has_ended_by_itself_is_told_again_only_if_it_lasts_much_longer():
-    job = Job("j", "n0", ["n0"], "", [], "", "", [], {}, [], [0, 1], 1, all_ranks={"n0": [0], "n1": [1]})
+    job = Job("j", node="n0", nodes=["n0"], ranks=[0, 1], join_seconds=1, all_ranks={"n0": [0], "n1": [1]})
     judge, issued = Judge(job), iter(range(50, 999))
 
     def pause(seconds, line):
@@ -156,7 +156,7 @@ def test_a_pause_that_has_ended_by_itself_is_told_again_only_if_it_lasts_much_lo
 )
 def test_only_a_certain_stall_of_the_whole_job_counts_towards_its_end(others, told, counted):
     ranks = list(range(1 + len(others)))
-    judge = Judge(Job("j", "n0", ["n0"], "", [], "", "", [], {}, [], ranks, 1, all_ranks={"n0": ranks}))
+    judge = Judge(Job("j", node="n0", nodes=["n0"], ranks=ranks, join_seconds=1, all_ranks={"n0": ranks}))
     groups = {"gloo:0": ranks[:2] if "still" in others[-1] else ranks}
     for still in range(60):
         views = [view(0, ("gloo:0", 8, False), still=still, groups=groups)]

@@ -5,6 +5,7 @@ import json
 from dataclasses import fields, replace
 from typing import Any
 
+from allready import workloads
 from allready.ansible import compat
 from allready.ansible.step import Step
 from allready.config import request, schema, settings
@@ -12,9 +13,8 @@ from allready.config.concerns import CONCERNS, Concern
 from allready.config.request import Request
 from allready.config.scope import Scope, chosen_by_tags
 from allready.config.settings import PREFIX
-from allready.files import project
-from allready.files.wheels import requirements
 from allready.model.errors import InputError
+from allready.node.run.records import is_trial
 from allready.report import metrics
 
 _ADDRESSING = ("ansible_host", "ansible_port", "ansible_ssh_common_args")
@@ -46,10 +46,10 @@ class Intake(Step):
         parsed = settings.parse_cluster(given)
         if parsed[selected[0]].copied_from and (concerns or "node_names" in needs):
             raise InputError(*settings.ONLY_A_COPY)
-        if launching and asked.script and not asked.shared:
-            project.locate(asked).files()
-        if launching and asked.job_requirements:
-            requirements.read(asked.job_requirements)
+        workload = workloads.asked_for(asked)
+        if launching:
+            workload.vet(asked)
+            asked = asked if workload.command == "bench" else replace(asked, metrics_file=None)
         for name in (name for name in needs if not getattr(asked, name)):
             raise InputError(f"This playbook needs the variable {name}.", f"Give it: -e {name}=...")
         ways = {node: " ".join(str(own.get(key, "")) for key in _ADDRESSING) for node, own in given.items()}
@@ -61,6 +61,7 @@ class Intake(Step):
         addresses = {node: str(own["ansible_host"]) for node, own in given.items() if "ansible_host" in own}
         offered = request.offered_nodes(asked, members, within_limit)
         scope = replace(scope, offered=offered, witness=witness, addresses=addresses)
+        scope = replace(scope, trial=not launching or is_trial(workload.name))
         if asked.drain_node and asked.drain_node not in members:
             raise InputError(f"{asked.drain_node!r} is not a node of this cluster.", "`allready status` lists them.")
         if asked.metrics_file:

@@ -103,11 +103,7 @@ class Step(ActionBase):
         """Here, since any step may end a run, and a failure must not leave last night's success in the file."""
         scope = (self.variables.get("__allready_scope") or {}).get("value")
         command = self.variables.get("__allready_metrics_of")
-        if (
-            not (command and scope and scope["request"]["metrics_file"])
-            or scope["request"]["script"]
-            or scope["request"]["burn_in"]
-        ):
+        if not (command and scope and scope["request"]["metrics_file"]):
             return []
         return metrics.write(scope["request"]["metrics_file"], command, list(scope["selected"]), outcome)
 

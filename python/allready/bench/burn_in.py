@@ -5,19 +5,14 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from allready.bench.investigation import Stage
-from allready.config.request import Request
-from allready.diagnose import gpu_rules, xids
-from allready.jobs import plan, verdict
-from allready.model import runtime
+from allready.diagnose import xids
+from allready.jobs import verdict
+from allready.jobs.stage import Stage
 from allready.model.causes import Cause, described
-from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
-from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, Severity, merged
 from allready.model.wording import columns
 
-NAME = "burn-in"
 FORMAT = 1
 # Below this share of its like, a device is slow. A processor also serves the system, and varies far more.
 _GPU_SHARE, _CPU_SHARE, _COPY_SHARE = 0.85, 0.55, 0.6
@@ -74,27 +69,7 @@ class BurnIn:
         return any(device.node == node for device in self.devices) or None
 
 
-def program(cluster: Cluster, request: Request) -> plan.Program:
-    """Refuses devices that are in use, by whomever."""
-    busy = []
-    for node in cluster.selected:
-        survey, cards = cluster.surveys[node], runtime.job_cards(cluster, node, request.job_env or {})
-        busy += [replace(f, severity="error") for f in gpu_rules.busy_gpus(cluster, node, len(cards), cards)]
-        if not cards and (survey.notices or survey.runs_a_job):
-            who = ", ".join(map(str, survey.notices)) or "a torchrun job"
-            busy.append(Finding("gpu-busy", "error", [node], f"Its processor is in use by {who}.", ""))
-    if busy:
-        fix = "Drain it with `allready node drain`, and wait until it is idle; or leave it out with --hosts."
-        raise Refusal(*(replace(finding, fix=fix) for finding in busy))
-    seconds = request.burn_minutes * 60
-    commands = {
-        node: ["../burn_in.py", f"--seconds={seconds}", f"--device={'cuda' if cluster.cards(node) else 'cpu'}"]
-        for node in cluster.selected
-    }
-    return plan.Program("bench", commands, deadline=seconds + 2 * plan.join_seconds(cluster) + 300)
-
-
-def record(stage: Stage, identities: dict[str, str]) -> BurnIn:
+def record(stage: Stage) -> BurnIn:
     devices = []
     for node, report in stage.reports.items():
         cards = {card.uuid: f"GPU {card.index}" for card in stage.cluster.cards(node)}
@@ -107,7 +82,7 @@ def record(stage: Stage, identities: dict[str, str]) -> BurnIn:
             peers = [cards.get(peer, peer) for peer in found.spoilt_peers]
             devices.append(replace(found, node=node, device=name, label=label, spoilt_peers=peers))
     findings = verdict.judge(stage.reports, stage.unreached) + [replace(f, severity="warning") for f in stage.warnings]
-    own = {node: identities[node] for node in stage.jobs}
+    own = {node: stage.identities[node] for node in stage.jobs}
     return BurnIn(stage.job.id, time.time(), own, stage.request.burn_minutes, devices, Outcome(findings))
 
 

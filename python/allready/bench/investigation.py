@@ -2,51 +2,28 @@
 next."""
 
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from allready.bench import culprit, history, plan, rails, results, speed
 from allready.bench.history import Record
-from allready.config.request import Request
 from allready.jobs import verdict
-from allready.model.cluster import Cluster
+from allready.jobs.stage import Stage
 from allready.model.codec import plain, typed
-from allready.model.findings import Finding, Outcome, merged
+from allready.model.findings import Outcome, merged
 from allready.network import fabric
 from allready.network.rails import for_tensors
-from allready.node.run.records import Job, JobKind, Report
 
 _TUNING_VARIABLES = ("NCCL_", "GLOO_", "TORCH_NCCL_", "OMP_")
 
 
-@dataclass(frozen=True)
-class Stage:
-    """A job that has ended."""
-
-    cluster: Cluster
-    request: Request
-    jobs: dict[str, Job]
-    reports: dict[str, Report]
-    unreached: list[Finding]
-    warnings: list[Finding]
-    started: bool = True
-
-    @property
-    def job(self) -> Job:
-        return next(iter(self.jobs.values()))
-
-
-def advance(stage: Stage, record: Record | None, identities: dict[str, str]) -> tuple[Record, JobKind | None]:
-    """The record so far, and the kind of job to run next."""
-    if record and stage.job.kind == "pairs":
-        _judge_pairs(stage, record)
-        return record, None
+def after_a_sweep(stage: Stage, record: Record | None) -> tuple[Record, Literal["fabric", "pairs"] | None]:
+    """The record so far, and what is to be measured next."""
     swept = _sweep(stage)
     if record:
         record.fabric_rows = swept.data["results"]
         record.outcome.findings = merged(record.outcome.findings + swept.findings)
     else:
-        record = _new_record(stage, swept, identities)
+        record = _new_record(stage, swept)
     if any(finding.severity == "error" and finding not in stage.warnings for finding in swept.findings):
         return record, None
     if len(stage.jobs) == 1:
@@ -105,7 +82,7 @@ def _sweep(stage: Stage) -> Outcome:
     return outcome
 
 
-def _new_record(stage: Stage, swept: Outcome, identities: dict[str, str]) -> Record:
+def _new_record(stage: Stage, swept: Outcome) -> Record:
     cluster, nodes = stage.cluster, list(stage.jobs)
     machines = {
         n: (cluster.surveys[n].machine_id, len(stage.jobs[n].ranks), cluster.settings[n].link_speed) for n in nodes
@@ -114,7 +91,7 @@ def _new_record(stage: Stage, swept: Outcome, identities: dict[str, str]) -> Rec
     what = f"{stage.request.dtype} {stage.request.collective}".removesuffix(" all-reduce")
     series = history.series(machines, swept.data["backend"], what, stage.request.max_bytes)
     facts = {node: _facts(stage, node, swept.data) for node in nodes}
-    record = Record(stage.job.id, time.time(), {node: identities[node] for node in nodes}, series, facts, swept)
+    record = Record(stage.job.id, time.time(), {node: stage.identities[node] for node in nodes}, series, facts, swept)
     record.uncapped_series = history.series(machines, swept.data["backend"], what, None)
     record.busy = [node for node in nodes if cluster.surveys[node].runs_a_job or cluster.surveys[node].gpus.processes]
     return record
@@ -178,7 +155,7 @@ def _falls_short(record: Record) -> bool:
     return _is_below(record.plateau, record.line) or _is_below(record.together_plateau, record.together)
 
 
-def _judge_pairs(stage: Stage, record: Record) -> None:
+def judge_pairs(stage: Stage, record: Record) -> None:
     if failed := verdict.judge(stage.reports, stage.unreached):
         record.outcome.findings += failed
         return

@@ -1,10 +1,11 @@
 """What one run is asked to do, and the nodes that this selects."""
 
 import re
+import shlex
 from dataclasses import dataclass
 
 from allready.config import values
-from allready.config.options import argument, option, switch
+from allready.config.options import argument, as_typed, option, switch
 from allready.config.schema import BadVariable
 from allready.config.values import choice, paths, size, text, whole, words
 
@@ -184,6 +185,12 @@ class Request:
     @property
     def with_packages(self) -> bool:
         return bool(self.job_packages or self.job_requirements)
+
+
+def typed_again(request: Request, command: str) -> list[str]:
+    """What follows `command` on a line that makes this request, quoted for a shell."""
+    words = as_typed(request, command)
+    return [*words, shlex.join([request.script, *request.script_args])] if request.script else words
 
 
 def offered_nodes(request: Request, cluster: list[str], within_limit: list[str]) -> list[str]:

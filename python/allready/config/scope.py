@@ -40,6 +40,8 @@ class Scope:
     """About nodes that were left out."""
     stale: str | None = None
     """How a member's copy of the list differs from the cluster."""
+    trial: bool = True
+    """What runs, if anything, is allready's own."""
     must_queue: bool = True
     """False where --any-nodes found enough that are free."""
 

@@ -15,7 +15,7 @@ from typing import Literal
 from allready.files import paths
 from allready.files.project import Project
 from allready.files.shipment import Blob
-from allready.launch.resume import Changes
+from allready.jobs.resume import Changes
 from allready.model.errors import InputError
 from allready.node.run.depot.trees import DATA, Cargo, Entry
 from allready.node.run.outputs import Output, Outputs

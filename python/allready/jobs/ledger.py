@@ -13,7 +13,7 @@ from allready.model.findings import Finding, Outcome
 from allready.model.wording import amount, columns, counted, moment
 from allready.node.run.board import Board, Notice
 from allready.node.run.outputs import Outputs
-from allready.node.run.records import Foreign, JobPart, News
+from allready.node.run.records import Foreign, JobPart, News, is_trial
 from allready.node.run.stakes import Stakes
 
 _TERMINATED = 143
@@ -65,7 +65,7 @@ def _own_row(identity: str, parts: dict[str, JobPart]) -> dict[str, Any]:
     sizes = [part.kept for part in parts.values() if part.kept is not None]
     if sizes:
         remarks.append(f"{identity} keeps {amount(sum(sizes))} that you have not fetched. {FREEING}")
-    what = shlex.join(entry.command) if entry.kind == "script" else f"({entry.kind})"
+    what = f"({entry.kind})" if is_trial(entry.kind) else shlex.join(entry.command)
     row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what, "name": entry.name}
     return dict(
         row,
@@ -110,7 +110,7 @@ def identify(given: str, entries: dict[str, list[JobPart]], down: list[Finding])
     if not entries:
         raise Refusal(*down)
     parts = sorted((part for own in entries.values() for part in own), key=lambda part: part.created)
-    named = [part.id for part in parts if part.name == given or (given == "last" and part.kind == "script")]
+    named = [part.id for part in parts if part.name == given or (given == "last" and not is_trial(part.kind))]
     fitting = named[-1:] or list(dict.fromkeys(part.id for part in parts if part.id.startswith(given)))
     if len(fitting) > 1:
         raise InputError(

@@ -55,7 +55,7 @@ def _is_barred(scope: Scope, cluster: Cluster, node: str) -> bool:
     asked_for = node in (*request.node_names, request.drain_node) or (
         len(scope.offered) < len(scope.settings) and all(map(cluster.drain, scope.offered))
     )
-    return bool(cluster.drain(node)) and not (asked_for and not request.script)
+    return bool(cluster.drain(node)) and not (asked_for and scope.trial)
 
 
 def _has_left(cluster: Cluster, node: str) -> bool:

@@ -162,8 +162,8 @@ def _going_on_without(lost: list[str], reports: dict[str, Report]) -> str:
     report = next(iter(reports.values()))
     left = [node for node in report.nodes if node not in lost]
     words = list(report.relaunch)
-    if words and words[0].startswith("--resume"):
-        words.insert(1, shlex.join(word for node in lost for word in ("--without", node)))
+    if resume := next((word for word in words if word.startswith("--resume ")), None):
+        words.insert(words.index(resume) + 1, shlex.join(word for node in lost for word in ("--without", node)))
     line = " ".join(["allready launch --hosts", shlex.quote(",".join(left)), *words])
     return f"\nTo go on with the nodes that are left: {line}" if left and report.relaunch else ""
 

@@ -50,6 +50,7 @@
     plan: "{{ __allready_job.value }}"
     started: __allready_started
     ended: __allready_ended
+    last_try: false
   run_once: true
   register: __allready_sequel
 

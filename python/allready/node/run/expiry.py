@@ -32,7 +32,7 @@ class Cleared:
 def listing(node: str, keep_days: int | None) -> list[JobPart]:
     """The node's jobs, with the date on those of the user's that will soon go, or what is kept of them."""
     parts, days = store.listing(node), keep_days or DAYS
-    for part in (part for part in parts if part.kind == "script" and not part.running):
+    for part in (part for part in parts if not (records.is_trial(part.kind) or part.running)):
         directory = store.locate(part.id, node)
         part.kept = None if keep_days else _noted(directory)
         if part.kept is None and (last := _idle_since(directory, days - NOTICE_DAYS)):
@@ -64,7 +64,7 @@ def prune(node: str, keep_days: int | None) -> Cleared:
 def _ended(node: str, users: bool) -> Iterator[tuple[str, str]]:
     for identity in entries(records.jobs_root()):
         directory = store.locate(identity, node)
-        is_users = read_json(f"{directory}/job.json").get("kind", "script") == "script"
+        is_users = not records.is_trial(read_json(f"{directory}/job.json").get("kind", records.SCRIPT))
         if is_users == users and not store.running(directory):
             yield identity, directory
 

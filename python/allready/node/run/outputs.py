@@ -77,7 +77,9 @@ def in_directory(directory: str, node: str, digests: bool) -> Outputs:
     """Without `digests`, a file is read only to see whether it is still as it was sent."""
     own = read_json(f"{directory}/job.json")
     found = Outputs(own.get("nodes"), directory, name=own.get("node", node), running=store.running(directory))
-    found.address = "".join(word.partition("=")[2] for word in own.get("torchrun", []) if "--local-addr=" in word)
+    # The first release stored the address only among torchrun's options.
+    stored = "".join(word.partition("=")[2] for word in own.get("torchrun", []) if "--local-addr=" in word)
+    found.address = own.get("addresses", {}).get(own.get("node"), stored)
     ours = [name for name in entries(directory) if name.endswith(".log") and _NOT_OUTPUT.fullmatch(name)]
     found.logs = [log for log in (_describe(directory, name, found.missed) for name in ours) if log and log.size]
     unlisted: list[str] = []

@@ -1,4 +1,4 @@
-"""Both sides of torchrun: `rank.py DIRECTORY PORT RESTARTS` becomes it, and it runs `rank.py` for each rank.
+"""Both sides of torchrun: `rank.py DIRECTORY RESTARTS OPTION...` becomes it, and it runs `rank.py` for each rank.
 
 Variables and arguments come from job.json, out of reach of torchrun's macros and of the process list.
 Copied into the job's directory and run by the job's Python, so it imports nothing of ours.
@@ -26,10 +26,9 @@ _TORCHRUN_SECONDS = 30
 _NOT_FOUND = 127
 
 
-def become_torchrun(directory: str, port: str, restarts: str) -> int:
+def become_torchrun(directory: str, restarts: str, *options: str) -> int:
     with open(f"{directory}/job.json") as file:
         job = json.load(file)
-    options = [option.replace("{port}", port) for option in job["torchrun"]]
     path = f"{os.path.dirname(sys.executable)}:{os.environ.get('PATH', os.defpath)}"
     env = {**os.environ, "PATH": path, **job["env"], "ALLREADY_JOB_DIR": directory, "ALLREADY_RESTARTS": restarts}
     # As with the torchrun command, a module of the project's must not hide one that torchrun imports.
@@ -93,7 +92,7 @@ def run_rank() -> int:
         record.update(left_running=_reap_orphans(child) and not os.path.exists(stopping))
     save(exit=status, ended=time.time())
     # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
-    if status and job["kind"] == "script":
+    if status and not job["workers"]:
         _until(lambda: os.path.exists(stopping), 10)
     return 0 if os.path.exists(stopping) else status if status >= 0 else 128 - status
 

@@ -14,9 +14,7 @@ STATE_FILE = "/etc/allready/cluster.json"
 # torch says this in healthy runs too.
 HARMLESS = "The hostname of the client socket cannot be retrieved"
 GRACE_SECONDS = 30
-PORT_PLACEHOLDER = "{port}"
-# The user's script, or one of allready's own: the sweep, the same with one rank a node, the pairs, an RPC round trip.
-JobKind = Literal["script", "bench", "fabric", "pairs", "rpc"]
+SCRIPT = "script"
 Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port"]
 
 
@@ -39,58 +37,72 @@ class Claim:
     """What to call each in CUDA_VISIBLE_DEVICES."""
 
 
-@dataclass
-class Job:
-    """job.json: one node's part of a job."""
+def is_trial(kind: str) -> bool:
+    """As opposed to a user's work. It is allready's own, is not worth keeping, and is never the `last` job."""
+    return kind != SCRIPT
 
-    id: str
-    node: str
-    nodes: list[str]
-    """In rank order. The first hosts the rendezvous."""
-    leader: str
-    """The first node's address."""
-    ports: list[int]
-    """Rendezvous ports to try. Supervisors meet on the next port up, which also reserves the pair."""
-    token: str
-    python: str
-    torchrun: list[str]
-    """torchrun's options, with PORT_PLACEHOLDER for the port."""
-    env: dict[str, str]
-    command: list[str]
+
+@dataclass
+class JobSpec:
+    """What was asked for. It holds no node, address, port or GPU."""
+
+    id: str = ""
+    token: str = ""
+    created: float = 0
+    kind: str = SCRIPT
+    """The workload's name."""
+    name: str | None = None
+    launcher: str = "torchrun"
+    command: list[str] = field(default_factory=list)
     """What each rank's Python runs."""
-    ranks: list[int]
-    join_seconds: float
-    kind: JobKind = "script"
+    no_python: bool = False
+    """`command` is a program of its own."""
+    workers: list[str] = field(default_factory=list)
+    """Programs of allready's that lie beside the job. A rank that runs one always leaves a result."""
     workdir: str = "work"
     """From the job's directory, or absolute on shared storage."""
-    container: Container | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    """The job's own, as they were resolved."""
+    join_seconds: float = 60
     deadline_seconds: float | None = None
     patience_seconds: float | None = None
     """How long another node may be silent; None for as long as torch waits."""
     grace_seconds: float = 5
     """From SIGTERM to SIGKILL."""
     max_restarts: int = 0
-    created: float = 0
-    all_ranks: dict[str, list[int]] = field(default_factory=dict)
-    addresses: dict[str, str] = field(default_factory=dict)
-    ssh_ports: dict[str, int] = field(default_factory=dict)
-    """These three are by node."""
+    rejoin_seconds: float = 0
+    """How long a restart waits for a lost node."""
     watch: str | None = None
     """Where the ranks report their progress: an abstract socket, which needs no disk and which containers reach."""
     stall_seconds: float | None = None
     """How long it may be stuck."""
-    name: str | None = None
-    no_python: bool = False
-    """`command` is a program of its own."""
-    packages: list[str] = field(default_factory=list)
-    """The job's own, as they were resolved."""
-    overlay: list[str] = field(default_factory=list)
-    """Their directories on this node."""
-    rejoin_seconds: float = 0
-    """How long a restart waits for a lost node."""
     relaunch: list[str] = field(default_factory=list)
     """The options and the script with which `launch` would go on from this job, quoted for a shell."""
+
+
+@dataclass
+class Job(JobSpec):
+    """job.json: one node's part of a job. `binding.bind` makes it."""
+
+    node: str = ""
+    nodes: list[str] = field(default_factory=list)
+    """In rank order. The first hosts the rendezvous."""
+    leader: str = ""
+    """The first node's address."""
+    ports: list[int] = field(default_factory=list)
+    """Rendezvous ports to try. Supervisors meet on the next port up, which also reserves the pair."""
+    ranks: list[int] = field(default_factory=list)
+    all_ranks: dict[str, list[int]] = field(default_factory=dict)
+    addresses: dict[str, str] = field(default_factory=dict)
+    ssh_ports: dict[str, int] = field(default_factory=dict)
+    """These three are by node."""
+    python: str = ""
+    container: Container | None = None
+    overlay: list[str] = field(default_factory=list)
+    """The directories of the job's packages on this node."""
     claim: Claim | None = None
+    """None where the scheduler has done the queueing."""
     format: int = FORMAT
 
     @property
@@ -158,7 +170,7 @@ class JobPart:
 
     id: str
     nodes: list[str]
-    kind: JobKind
+    kind: str
     command: list[str]
     created: float
     running: bool

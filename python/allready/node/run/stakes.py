@@ -45,7 +45,7 @@ def _unfetched(node: str) -> list[str]:
     for identity in entries(records.jobs_root()):
         directory = store.locate(identity, node)
         job, status = read_json(f"{directory}/job.json"), read_json(f"{directory}/status.json")
-        if job and job.get("kind", "script") == "script" and not store.supervised(status):
+        if job and not records.is_trial(job["kind"]) and not store.supervised(status):
             files, _, unsure = outputs.unfetched(directory)
             found += [identity] * bool(files or unsure)
     return found

@@ -30,18 +30,13 @@ def lay_out_and_start(job: Job, cargo: Cargo, keep_days: int | None) -> tuple[Cl
 def lay_out(job: Job, cargo: Cargo, keep_days: int | None) -> Cleared:
     expiry.prune_our_own(job.node)
     # A launch that goes on from an earlier job must leave that one as it is.
-    cleared = expiry.prune(job.node, keep_days) if job.kind == "script" and not cargo.resumed else Cleared()
+    cleared = expiry.prune(job.node, keep_days) if not (records.is_trial(job.kind) or cargo.resumed) else Cleared()
     directory = _make_directory(job)
     if local.home_is_shared():
         _keep_caches_local(job)
     _unload(job, cargo, directory)
     write_json(f"{directory}/job.json", asdict(job))
-    workers = (
-        []
-        if job.kind == "script"
-        else [f"workers/{name}.py" for name in ("allreduce", "pairs", "rpc_pairs", "burn_in")]
-    )
-    units.unpack(directory, "rank.py", *workers)
+    units.unpack(directory, "rank.py", *(f"workers/{name}" for name in job.workers))
     if job.watch:
         os.mkdir(f"{directory}/.watch")
         units.copy_out("watch/in_rank.py", f"{directory}/.watch/sitecustomize.py")

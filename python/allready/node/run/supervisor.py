@@ -1,4 +1,4 @@
-"""Runs one node's torchrun: stops it when the job ends anywhere, restarts it if asked, and records how it ended."""
+"""Runs one node's launcher: stops it when the job ends anywhere, restarts it if asked, and records how it ended."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from ..rpc.protocol import load
 from ..system import read_json, write, write_json
-from . import containers, origin, processes, revival, store, units
+from . import containers, launchers, origin, processes, revival, store, units
 from .peers import Heartbeat
 from .records import FORMAT, Ending, Job
 from .turns import Turn
@@ -48,7 +48,8 @@ class Supervisor:
     def __init__(self, directory: str) -> None:
         self._directory = directory
         self._job = load(Job, read_json(f"{directory}/job.json"))
-        self._torchrun: subprocess.Popen[bytes] | None = None
+        self._launcher = launchers.of(self._job)
+        self._process: subprocess.Popen[bytes] | None = None
         self._stop_asked = False
         self._began = self._going_down = False
         self._shown = Sight()
@@ -167,7 +168,7 @@ class Supervisor:
             return None
 
     def _run_once(self, restarts: int) -> Ending:
-        job, self._torchrun = self._job, None
+        job, self._process = self._job, None
         if restarts:
             self._forget_last_run()
         peers = Heartbeat(job, restarts)
@@ -191,12 +192,12 @@ class Supervisor:
         self._status["disk_full"] = ending.reason != "succeeded" and store.is_full(self._directory)
         if ending.reason == "failed":
             self._await_last_words()
-        self._status.update(stopped=time.time(), torchrun_exit=self._torchrun.poll() if self._torchrun else None)
+        self._status.update(stopped=time.time(), torchrun_exit=self._process.poll() if self._process else None)
         self._status["killed"] = killed = self._stop_ranks()
-        if self._torchrun and not killed:
+        if self._process and not killed:
             # It has nothing left to do. Asked to end, it would bury the ranks' error under a traceback of its own.
             store.sweep(self._directory)
-            self._torchrun.kill()
+            self._process.kill()
         processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
         store.sweep(self._directory)
         peers.close()
@@ -218,7 +219,7 @@ class Supervisor:
         except OSError:
             return []
         began = time.monotonic()
-        while self._torchrun and self._torchrun.poll() is None:
+        while self._process and self._process.poll() is None:
             latest = sorted(store.ranks(self._directory), key=lambda rank: rank["started"])[-len(self._job.ranks) :]
             alive = sorted(rank["rank"] for rank in latest if "exit" not in rank)
             if not alive or time.monotonic() - began > store.grace(self._directory):
@@ -256,17 +257,16 @@ class Supervisor:
                 touched = time.monotonic()
                 with contextlib.suppress(OSError):
                     os.utime(f"{self._directory}/running")
-            if self._torchrun is None and peers.port:
+            if self._process is None and peers.port:
                 self._status["restarts"] = peers.restarts
                 self._record()
-                self._torchrun = self._start_torchrun(peers.port)
+                self._process = self._launch(peers.port)
                 peers.started()
             if peers.restarts and not (told or peers.port) and time.monotonic() - started > 5 and peers.absent():
                 told = True
                 _say(f"Waiting up to {job.rejoin_seconds:g} s for {', '.join(peers.absent())} to come back.")
-            status = self._torchrun.poll() if self._torchrun else None
-            # torchrun takes up to 30 s to admit to a failed rank, so look at the ranks themselves.
-            if status or self._a_rank_failed():
+            status = self._process.poll() if self._process else None
+            if status or self._launcher.has_failed(job, self._directory):
                 return Ending("failed", [job.node])
             if status == 0 and not finished:
                 finished = True
@@ -276,28 +276,19 @@ class Supervisor:
                 return Ending("deadline", [], f"it had not ended after {job.deadline_seconds:g} s")
             time.sleep(0.05)
 
-    def _start_torchrun(self, port: int) -> subprocess.Popen[bytes]:
+    def _launch(self, port: int) -> subprocess.Popen[bytes]:
         job, directory = self._job, self._directory
-        command = [job.python, f"{directory}/rank.py", directory, str(port), str(self._status["restarts"])]
+        command = self._launcher.command(job, directory, port, self._status["restarts"])
         workdir = os.path.join(directory, job.workdir)
         if job.container:
             command = containers.command(job.container, directory, command, workdir)
         command = units.with_todays_groups(command)
-        with open(f"{directory}/torchrun.log", "ab") as log:
+        with open(f"{directory}/{self._launcher.LOG}", "ab") as log:
             return subprocess.Popen(command, cwd=workdir, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-
-    def _a_rank_failed(self) -> bool:
-        for rank in self._job.ranks:
-            status = read_json(f"{self._directory}/rank-{rank}.json").get("exit")
-            # Our own workers always leave a result, so one that leaves without is not worth waiting for.
-            deserted = self._job.kind != "script" and not os.path.exists(f"{self._directory}/result-{rank}.json")
-            if status or (status == 0 and deserted):
-                return True
-        return False
 
     def _await_last_words(self) -> None:
         deadline = time.monotonic() + _LAST_WORDS_SECONDS
-        while self._torchrun and self._torchrun.poll() is None and time.monotonic() < deadline:
+        while self._process and self._process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.05)
 
     def _ask_to_stop(self, *_: object) -> None:

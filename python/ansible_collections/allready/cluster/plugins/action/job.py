@@ -1,22 +1,21 @@
 """Running one job: the user's script, or one of allready's own."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from allready.ansible import channel, loading
+from ansible import constants
+
+from allready import workloads
+from allready.ansible import channel
 from allready.ansible.following import JobStep
 from allready.ansible.remote import HOURS
 from allready.ansible.step import PerNode, cluster_of, say
-from allready.bench import burn_in, investigation
-from allready.bench import plan as bench
-from allready.bench.burn_in import BurnIn
-from allready.bench.history import Record
 from allready.config.scope import Scope
-from allready.files import history
-from allready.files.shipment import Waybill
-from allready.jobs import plan, selection
-from allready.launch import rpc, sequence
-from allready.launch.sequence import Sequel
+from allready.files.shipment import Waybill, dispatch
+from allready.jobs import schedulers, selection
+from allready.jobs.stage import Stage
 from allready.model import runtime
+from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, merged
 from allready.model.wording import amount, counted
 from allready.node.run import control, expiry, installed, start, turns
@@ -28,6 +27,7 @@ from allready.node.run.records import Excerpt, Job, Report
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.report import text
+from allready.workloads.base import Given, Sequel
 
 
 @dataclass(frozen=True)
@@ -56,32 +56,34 @@ class ActionModule(JobStep):
         earlier: PerNode[Outputs],
         left_behind: PerNode[list[Outputs]],
     ) -> JobPlan:
-        cluster, request = cluster_of(scope, surveys), scope.request
-        sequel = sequel or Sequel("script" if request.script else "bench")
-        if sequel.kind not in ("script", "bench"):
-            request = replace(request, nproc_per_node=(1,), share_gpus=request.share_gpus or sequel.kind == "rpc")
-        request = replace(request, wait_for_gpus=request.wait_for_gpus and scope.must_queue)
-        placement = plan.place(cluster, request, sequel.verbs)
+        cluster = cluster_of(scope, surveys)
+        sequel = sequel or Sequel(workloads.asked_for(scope.request).name)
+        workload = workloads.ALL[sequel.kind]
+        request = workload.amended(
+            replace(scope.request, wait_for_gpus=scope.request.wait_for_gpus and scope.must_queue)
+        )
+        placement = workload.place(cluster, request, sequel.verbs)
         placement.findings.extend(selection.stale(scope.stale))
-        cargo, waybill = dict.fromkeys(cluster.selected, Cargo()), None
-        if sequel.kind == "script":
-            earlier.values.update({own.name: own for parts in left_behind.values.values() for own in parts})
-            program, cargo, waybill = loading.load(cluster, request, placement, bases, earlier)
-        elif sequel.kind == "rpc":
-            program = rpc.program(cluster)
-        elif request.burn_in:
-            program, request = burn_in.program(cluster, request), replace(request, job_name=burn_in.NAME)
-        else:
-            program = bench.program(sequel.kind, cluster, request, placement)
-        jobs = plan.jobs(cluster, request, placement, program)
-        identity = jobs[cluster.selected[0]].id
-        purpose = {"fabric": ", one a node", "pairs": ", in pairs", "rpc": ", for RPC"}.get(sequel.kind, "")
-        say(f"Job {identity}: {counted(placement.world_size, 'rank')} on {', '.join(cluster.selected)}{purpose}")
-        if sequel.kind == "script" and placement.findings:  # the verdict may be weeks away
+        if request.with_packages and (absent := bases.absences(cluster.selected)):
+            raise Refusal(*absent)
+        given = Given(cluster, request, placement, Path(constants.DEFAULT_LOCAL_TMP), say)
+        given.installed = {node: bases.values[node] for node in cluster.selected if node in bases.values}
+        given.earlier = earlier.values | {own.name: own for parts in left_behind.values.values() for own in parts}
+        given.silent = [
+            finding for finding in earlier.absences(earlier.failures) if finding.nodes[0] not in given.earlier
+        ]
+        load = workload.load(given)
+        jobs, identity = workload.jobs(given, load.spec, schedulers.of(scope)), load.spec.id
+        say(
+            f"Job {identity}: {counted(placement.world_size, 'rank')} on {', '.join(cluster.selected)}{workload.remark}"
+        )
+        if placement.findings and not scope.trial:  # the verdict may be weeks away
             say(text.render(Outcome(placement.findings)))
         if not channel.send("job", identity):
             # Ansible runs no task after Ctrl-C, so say this first.
             say(f"To stop it, with the same inventory: ansible-playbook allready.cluster.stop -e job={identity}")
+        cargo = {node: load.cargo.get(node, Cargo()) for node in jobs}
+        waybill = dispatch(load.shipment, given.work) if load.shipment else None
         return JobPlan(sequel, jobs, cargo, waybill, placement.findings)
 
     def lay_out(self, job: Job, cargo: Cargo, depots: PerNode[str], keep_days: int | None) -> None:
@@ -128,7 +130,7 @@ class ActionModule(JobStep):
         if detach:
             seconds = job.join_seconds + 3 * turns.HOLD_SECONDS
             return self.call(seconds + 60, control.await_turn, job.id, self.node, seconds)
-        lines = Excerpt() if job.kind == "script" or job.name == burn_in.NAME else None
+        lines = Excerpt() if workloads.ALL[job.kind].shows_output else None
         return self.follow_job(job.id, lines, True, job.patience_seconds, rejoin=job.rejoin_seconds).report
 
     def verdict(
@@ -138,27 +140,13 @@ class ActionModule(JobStep):
         plan: JobPlan,
         started: PerNode[None],
         ended: PerNode[Report | None],
+        last_try: bool,
     ) -> Outcome | Sequel:
         reports = {node: report for node in plan.nodes if (report := ended.values.get(node))}
-        unreached = started.absences(plan.nodes) or ended.absences(plan.nodes)
-        stage = investigation.Stage(
-            cluster_of(scope, surveys),
-            scope.request,
-            plan.nodes,
-            reports,
-            unreached,
-            plan.warnings,
-            not started.absences(plan.nodes),
-        )
-        following = sequence.after(stage, plan.sequel, scope.identities)
-        if isinstance(following, BurnIn):
-            burns, damaged = history.load(BurnIn)
-            outcome = burn_in.conclude(following, burns)
-        elif isinstance(following, Record):
-            earlier, damaged = history.load(Record)
-            outcome = investigation.conclude(following, scope.request.accept, earlier)
-        else:
-            return following
-        history.save(following)
-        outcome.findings += damaged
-        return outcome
+        unstarted = started.absences(plan.nodes)
+        unreached = unstarted or ended.absences(plan.nodes)
+        cluster, request = cluster_of(scope, surveys), scope.request
+        stage = Stage(cluster, request, plan.nodes, reports, unreached, plan.warnings, not unstarted, scope.identities)
+        if request.any_nodes and stage.was_overtaken and not (last_try or plan.sequel.benchmark):
+            return Sequel(plan.sequel.kind, again=True)
+        return workloads.ALL[plan.sequel.kind].judge(stage, plan.sequel)

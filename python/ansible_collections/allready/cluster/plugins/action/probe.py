@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
+from allready import workloads
 from allready.ansible.remote import NodeStep
 from allready.ansible.step import PerNode, cluster_of
 from allready.config.scope import Scope
 from allready.diagnose import probes, verdict
 from allready.diagnose.evidence import Evidence
 from allready.jobs import selection
-from allready.jobs.plan import place
-from allready.launch.sequence import Sequel
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome
 from allready.network import fabric
 from allready.node.run.probe import control
 from allready.node.run.probe.observations import Listener, Observed, ProbePlan
 from allready.node.survey import Survey
+from allready.workloads.base import Sequel
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class ActionModule(NodeStep):
         """Before a job, it first refuses whatever the surveys alone rule out."""
         cluster = cluster_of(scope, surveys)
         if before_job:
-            links = place(cluster, scope.request).links
+            links = workloads.asked_for(scope.request).place(cluster, scope.request).links
             return Probes(links, [], probes.probes(cluster, links, "fast"))
         try:
             links, findings = fabric.choose(cluster)
@@ -79,7 +79,7 @@ class ActionModule(NodeStep):
         )
         if before_job:
             outcome = verdict.before_a_job(seen)
-            return Sequel("script" if scope.request.script else "bench", verbs=seen.verbs) if outcome.ok else outcome
+            return Sequel(workloads.asked_for(scope.request).name, verbs=seen.verbs) if outcome.ok else outcome
         outcome = verdict.outcome(seen, scope.request.network_only)
         outcome.findings += selection.stale(scope.stale)
         outcome.data["unchecked"] += scope.notes

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from allready.ansible.step import PerNode, Step, cluster_of, say
 from allready.config.scope import Scope
-from allready.jobs import ledger, selection
+from allready.jobs import ledger, schedulers
 from allready.model.errors import Refusal
 from allready.model.findings import Outcome
 from allready.model.state import Drain
@@ -14,7 +14,7 @@ from allready.node.survey import Survey
 
 class ActionModule(Step):
     def act(self, scope: Scope, surveys: PerNode[Survey], last_look: bool) -> Scope:
-        chosen = selection.choose(scope, cluster_of(scope, surveys, surveys.values), last_look)
+        chosen = schedulers.of(scope).choose(scope, cluster_of(scope, surveys, surveys.values), last_look)
         for note in chosen.notes if self.variables.get("__allready_launching") else ():
             say(f"Leaving out {note}")
         return chosen

@@ -1,0 +1,62 @@
+"""From what was asked for and what a scheduler gave, each node's part of the job."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+
+from .containers import Container
+from .records import Claim, Job, JobSpec
+
+
+@dataclass
+class Seat:
+    """What a job has on one node."""
+
+    node: str
+    address: str
+    ssh_port: int
+    processes: int
+    python: str
+    env: dict[str, str]
+    """Its interfaces and GPUs."""
+    container: Container | None = None
+    claim: Claim | None = None
+    arguments: list[str] = field(default_factory=list)
+    """What a worker of allready's is told of this seat."""
+
+
+@dataclass
+class Allocation:
+    seats: list[Seat]
+    """In rank order."""
+    ports: list[int]
+    """Rendezvous ports to try on the first."""
+
+
+def bind(spec: JobSpec, allocation: Allocation) -> dict[str, Job]:
+    seats, ranks, first = allocation.seats, {}, 0
+    for seat in seats:
+        ranks[seat.node] = list(range(first, first + seat.processes))
+        first += seat.processes
+    common = Job(
+        **asdict(spec),
+        nodes=list(ranks),
+        leader=seats[0].address,
+        ports=allocation.ports,
+        all_ranks=ranks,
+        addresses={seat.node: seat.address for seat in seats},
+        ssh_ports={seat.node: seat.ssh_port for seat in seats},
+    )
+    return {
+        seat.node: replace(
+            common,
+            node=seat.node,
+            ranks=ranks[seat.node],
+            python=seat.python,
+            container=seat.container,
+            claim=seat.claim,
+            command=[*spec.command, *seat.arguments],
+            env={**seat.env, **spec.env},
+        )
+        for seat in seats
+    }

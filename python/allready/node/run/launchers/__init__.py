@@ -1,0 +1,23 @@
+"""How a node starts a job's processes. Each launcher is one module here, and a job names it."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Protocol
+
+from ..records import Job
+
+
+class Launcher(Protocol):
+    LOG: str
+    """The file for its own output."""
+
+    def command(self, job: Job, directory: str, port: int, restarts: int) -> list[str]:
+        """Runs for as long as the node's processes do, and ends with 0 if all went well."""
+
+    def has_failed(self, job: Job, directory: str) -> bool:
+        """Whether that is certain before the command has ended."""
+
+
+def of(job: Job) -> Launcher:
+    return importlib.import_module(f".{job.launcher}", __name__)
