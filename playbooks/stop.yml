@@ -7,9 +7,37 @@
   gather_facts: false
   vars:
     __allready_short_names: true
-    ansible_become: false
-    __allready_verb: stop
     __allready_needs: [job]
+    ansible_become: false
   tasks:
-    - name: Ask the job's nodes
-      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: manage}
+    - name: Read the request
+      ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
+
+    - name: Find the job
+      ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: identify}
+      when: __allready_scope.value.needs_id
+
+    - name: Stop the job
+      allready.cluster.manage:
+        step: stop
+        request: "{{ __allready_scope.value.request }}"
+      when: inventory_hostname in __allready_scope.value.selected
+      register: __allready_news
+
+    - name: Stop another user's job
+      allready.cluster.manage:
+        step: intervene
+        request: "{{ __allready_scope.value.request }}"
+        news: "{{ __allready_news.value }}"
+      vars:
+        ansible_become: true
+      when: __allready_news.value.foreign | default(none) is not none
+      register: __allready_intervened
+
+    - name: Sum up
+      allready.cluster.manage:
+        step: stopped
+        scope: "{{ __allready_scope.value }}"
+        news: __allready_news
+        intervened: __allready_intervened
+      run_once: true

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from allready import workloads
 from allready.ansible import compat
@@ -26,10 +26,11 @@ class Intake(Step):
         short_names: bool,
         needs: tuple[str, ...] = (),
         launching: bool = False,
-        concerns: list[Concern] | None = None,
+        concerns: list[Concern] | Literal["all"] | None = None,
         earlier: Scope | None = None,
     ) -> Scope | None:
         """`needs` are variables that must be given. Where tags leave none of `concerns`, there is no scope."""
+        concerns = list(CONCERNS) if concerns == "all" else concerns
         run_tags, skip_tags = self.variables["ansible_run_tags"], self.variables["ansible_skip_tags"]
         chosen = chosen_by_tags(concerns or [], self._task.tags, run_tags, skip_tags)
         if concerns and not chosen:

@@ -153,6 +153,12 @@ def absences(job: str, members: dict[str, list[str] | None], down: list[Finding]
     return [finding for finding in down if finding.nodes[0] in nodes or (renamed and lacking)]
 
 
+def answered(job: str, news: dict[str, News], down: list[Finding]) -> tuple[dict[str, News], list[Finding]]:
+    """From the job's own nodes, and about those of them that are silent."""
+    findings = absences(job, {node: own.nodes for node, own in news.items()}, down)
+    return {node: own for node, own in news.items() if own.nodes}, findings
+
+
 def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], down: list[Finding]) -> Outcome:
     """The end of a `stop` for another user's job. `failed` is about the nodes where root could not do it."""
     theirs = next(iter(foreign.values()))

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from allready.config.concerns import Concern
 from allready.model.codec import plain
 from allready.model.findings import Finding
 from allready.model.lock import EnvironmentStep
@@ -62,6 +63,8 @@ class NodePlan:
     engine: EngineSteps | None = None
     accounts: list[Account] = field(default_factory=list)
     login: LoginSteps | None = None
+    todo: list[Concern] = field(default_factory=list)
+    """The concerns that have work here."""
 
 
 def wants_supply(node: GpuNode) -> bool:

@@ -22,24 +22,29 @@ from allready.provision.images import ImageStep
 from allready.provision.node_steps import NodePlan
 from allready.stack import reasons
 
+# In the order in which the role sees to them.
+Stage = Literal["cables", "supply", "keys"]
+
 
 @dataclass
 class Plan:
     nodes: dict[str, NodePlan] = field(default_factory=dict)
-    state: str | None = None
-    """The text of cluster.json."""
-    published: dict[str, str] = field(default_factory=dict)
-    """By path: the list that members get."""
-    first: Literal["cables", "supply", "keys"] | None = None
+    records: dict[str, str] = field(default_factory=dict)
+    """By path: cluster.json, and the list that members get."""
+    first: Stage | None = None
     """If set, nothing else is planned: the role sees to that, and asks again."""
+    stages: list[Stage] = field(default_factory=list)
+    """Those that have been seen to, and `first`."""
     new_keys: dict[str, dict[str, int]] = field(default_factory=dict)
     """By login node: the members for whom it is to keep a key."""
     image: ImageStep | None = None
     addresses: dict[str, str] = field(default_factory=dict)
     """Where the nodes can pass files to each other."""
     gpus: bool = False
-    more_to_do: bool = False
-    """Some node needs more than its network and its limits."""
+    busy: list[Concern] = field(default_factory=list)
+    """Those that have work on some node."""
+    idle: NodePlan = field(default_factory=lambda: NodePlan(None, False))
+    """Stands for a node that is left alone."""
     uids: dict[str, int] = field(default_factory=dict)
     found: list[tuple[Concern | None, Finding]] = field(default_factory=list)
     """Each finding with the concern that reports it; None for those that all do."""

@@ -11,6 +11,7 @@ from allready.model.cluster import Cluster
 from allready.model.lock import EnvironmentStep, Lock, Platform
 from allready.model.state import Peer, Stack
 from allready.network.wiring import Wiring
+from allready.node.run.records import STATE_FILE
 from allready.node.setup.images import Recipe
 from allready.node.setup.packages.model import Supply
 from allready.provision import choice, login, newcomers, node_steps, plan
@@ -57,7 +58,7 @@ def provision(
             stack = _add_torch(made, cluster, nodes, chosen, own_image, cache)
     if networked or stack is not cluster.state.stack:
         listed = {node: drain for node, drain in cluster.state.drained.items() if node in cluster.settings}
-        made.state = (
+        made.records[STATE_FILE] = (
             newcomers.inherited(cluster)
             .amended(drained=listed, cables=cluster.cables)
             .followed_by(peers, stack, [survey.machine_id + survey.hostname for survey in cluster.surveys.values()])
@@ -65,18 +66,27 @@ def provision(
         )
     if peers and {"login", "members"} & set(concerns):
         _add_logins(made, cluster, nodes, peers, cache if "login" in concerns else None)
-    parts = [
-        (n.driver, n.toolkit, n.packages, n.environment, n.engine, n.accounts, n.login) for n in made.nodes.values()
-    ]
-    made.more_to_do = bool(made.gpus or made.image or any(map(any, parts)))
+    _share_out(made, concerns)
     return made
+
+
+def _share_out(made: Plan, concerns: Collection[Concern]) -> None:
+    # The login nodes list the members' keys.
+    asked = {*concerns, "login"} if "members" in concerns else concerns
+    for concern, part in CONCERNS.items():
+        for node in made.nodes.values() if concern in asked else ():
+            if any(getattr(node, steps) for steps in part.steps.split()) or (concern == "containers" and made.image):
+                node.todo.append(concern)
+        if any(concern in node.todo for node in made.nodes.values()):
+            made.busy.append(concern)
 
 
 def _add_logins(
     made: Plan, cluster: Cluster, nodes: dict[str, GpuNode], peers: dict[str, Peer], cache: WheelCache | None
 ) -> None:
     """Without `cache`, only what names the members is brought up to date."""
-    made.published = login.published(cluster, peers) if cache and set(peers) & set(cluster.settings) else {}
+    if cache and set(peers) & set(cluster.settings):
+        made.records.update(login.published(cluster, peers))
     for name, node_plan in made.nodes.items():
         setup, system = nodes[name].setup, cluster.surveys[name].system
         coming = (

@@ -50,14 +50,6 @@
     plan: "{{ __allready_job.value }}"
     started: __allready_started
     ended: __allready_ended
-    last_try: false
+    last_try: "{{ __allready_tries_left | default(1) == 0 }}"
   run_once: true
   register: __allready_sequel
-
-# A benchmark that falls short goes on to find out why. A launch whose free nodes another took chooses again.
-- name: Run the job that follows
-  ansible.builtin.include_role:
-    name: "allready.cluster.{{ 'launch' if __allready_sequel.value.again else 'common' }}"
-    tasks_from: "{{ 'main' if __allready_sequel.value.again else 'job' }}"
-    rolespec_validate: false
-  when: __allready_sequel.value is defined

@@ -1,22 +1,9 @@
 ---
-- name: Survey the node
-  allready.cluster.survey:
-    purpose: "{{ __allready_purpose }}"
-    settings: "{{ __allready_scope.value.settings[inventory_hostname] }}"
-    witness: "{{ inventory_hostname == __allready_scope.value.witness }}"
-  when: inventory_hostname in __allready_scope.value.selected + [__allready_scope.value.witness]
-  register: __allready_survey
+- name: Survey the nodes, and choose among them
+  ansible.builtin.import_tasks: look.yml
 
-- name: Leave out the nodes that are drained
-  allready.cluster.select:
-    scope: "{{ __allready_scope.value }}"
-    surveys: __allready_survey
-    last_look: "{{ __allready_last_look | default(false) }}"
-  run_once: true
-  register: __allready_scope
-
-- name: Look for others in their place
-  ansible.builtin.include_tasks: select.yml
+- name: Look once more, for others in place of those that are drained
+  ansible.builtin.include_tasks: look.yml
   vars:
-    __allready_last_look: true
+    __allready_second_look: true
   when: __allready_scope.value.needs_survey

@@ -3,14 +3,16 @@
   ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: identify}
   when: __allready_scope.value.needs_id
 
-- name: Read the job to resume
-  ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: outputs}
-  vars:
-    __allready_which: resume_job
+# On every node of the play: the job's own need not be among those that are selected now.
+- name: See what the job to resume wrote
+  allready.cluster.fetch:
+    step: written
+    job: "{{ __allready_scope.value.request.resume_job }}"
   when: __allready_scope.value.request.resume_job is not none
+  register: __allready_outputs
 
 - name: Look in a shared home for the files of nodes that are down
-  allready.cluster.manage:
+  allready.cluster.fetch:
     step: left_behind
     job: "{{ __allready_scope.value.request.resume_job }}"
     written: __allready_outputs

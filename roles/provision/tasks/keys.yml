@@ -9,4 +9,4 @@
   ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: survey}
 
 - name: Plan with them
-  ansible.builtin.include_tasks: plan.yml
+  ansible.builtin.import_tasks: decide.yml

@@ -5,24 +5,61 @@
   become: true
   vars:
     __allready_purpose: provision
-    __allready_concerns: "{{ [__allready_concern] if __allready_concern is defined else __allready_all_concerns }}"
-    __allready_all_concerns:
-      [peer_network, job_limits, nvidia_driver, torch_environment, cuda_toolkit, containers, members, login]
-    __allready_node: "{{ __allready_plan.value.nodes[inventory_hostname] }}"
-    __allready_todo: "{{ __allready_scope.value.concerns if inventory_hostname in __allready_plan.value.nodes else [] }}"
-    __allready_files: "{{ __allready_survey.value.setup.files }}"
+    __allready_concerns: all
   block:
     - name: Read the request
       ansible.builtin.import_role: {name: allready.cluster.common, tasks_from: request}
 
-    - name: Survey, unless an earlier role of this play has
-      ansible.builtin.include_tasks: survey.yml
-      when: __allready_scope.value.needs_survey | default(false)
-
-    - name: Plan, unless an earlier role of this play has
-      ansible.builtin.include_tasks: plan.yml
-      when: __allready_scope.value.needs_plan | default(false)
-
-    - name: Carry out the plan
-      ansible.builtin.import_tasks: apply.yml
+    - name: Survey, plan, and change what the plan calls for
       when: __allready_scope.value is not none
+      vars:
+        __allready_planned: true
+      block:
+        - name: Survey
+          ansible.builtin.import_tasks: survey.yml
+
+        - name: Plan
+          ansible.builtin.import_tasks: plan.yml
+
+        - name: Let the nodes find and reach each other
+          ansible.builtin.include_role: {name: allready.cluster.peer_network, rolespec_validate: false}
+          when: "'peer_network' in __allready_node.todo"
+          tags: peer_network
+
+        - name: Give jobs their limits
+          ansible.builtin.include_role: {name: allready.cluster.job_limits, rolespec_validate: false}
+          when: "'job_limits' in __allready_node.todo"
+          tags: job_limits
+
+        - name: Install the driver
+          ansible.builtin.include_role: {name: allready.cluster.nvidia_driver, rolespec_validate: false}
+          when: "'nvidia_driver' in __allready_node.todo"
+          tags: nvidia_driver
+
+        - name: Install torch
+          ansible.builtin.include_role: {name: allready.cluster.torch_environment, rolespec_validate: false}
+          when: "'torch_environment' in __allready_node.todo"
+          tags: torch_environment
+
+        - name: Install the toolkit
+          ansible.builtin.include_role: {name: allready.cluster.cuda_toolkit, rolespec_validate: false}
+          when: "'cuda_toolkit' in __allready_node.todo"
+          tags: cuda_toolkit
+
+        - name: Install the container engine and the image
+          ansible.builtin.include_role: {name: allready.cluster.containers, rolespec_validate: false}
+          when: "'containers' in __allready_node.todo"
+          tags: containers
+
+        - name: Let the members in
+          ansible.builtin.include_role: {name: allready.cluster.members, rolespec_validate: false}
+          when: "'members' in __allready_node.todo"
+          tags: members
+
+        - name: Let the members work from this node
+          ansible.builtin.include_role: {name: allready.cluster.login, rolespec_validate: false}
+          when: "'login' in __allready_node.todo"
+          tags: login
+
+        - name: Conclude
+          ansible.builtin.import_tasks: verdict.yml

@@ -1,15 +1,16 @@
 ---
-- name: Plan the changes
-  allready.cluster.provision:
-    step: plan
-    scope: "{{ __allready_scope.value }}"
-    surveys: __allready_survey
-    outside_limit: __allready_outside_limit
-    supplies: "{{ __allready_supplies | default(omit) }}"
-    wiring: "{{ __allready_wiring.value if __allready_wired is defined else omit }}"
-  run_once: true
-  register: __allready_plan
+- name: Plan
+  ansible.builtin.import_tasks: decide.yml
 
-- name: See to what the plan depends on, and plan again
+- name: See to what the plan depends on
+  ansible.builtin.include_tasks: groundwork.yml
+  vars:
+    __allready_replanning: true
   when: __allready_plan.value.first is not none
-  ansible.builtin.include_tasks: "{{ __allready_plan.value.first }}.yml"
+
+# Before any other change, so that an interrupted run has still recorded its choices.
+- name: Record the cluster
+  allready.cluster.files:
+    surveyed: "{{ __allready_files }}"
+    content: "{{ __allready_plan.value.records }}"
+  when: inventory_hostname in __allready_plan.value.nodes

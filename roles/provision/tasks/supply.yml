@@ -7,6 +7,4 @@
   register: __allready_supply
 
 - name: Plan with the answers
-  ansible.builtin.include_tasks: plan.yml
-  vars:
-    __allready_supplies: __allready_supply
+  ansible.builtin.import_tasks: decide.yml

@@ -1,30 +1,21 @@
-"""Listing, reading, stopping and fetching the user's jobs. The truth about them is on the nodes."""
+"""Listing, reading and stopping the user's jobs. The truth about them is on the nodes."""
 
-import re
 from dataclasses import replace
-from pathlib import Path
-from typing import Literal
 
 from allready.ansible.following import JobStep
 from allready.ansible.remote import HOURS
-from allready.ansible.step import PerNode, say
+from allready.ansible.step import PerNode
 from allready.config.request import Request
 from allready.config.scope import Scope
-from allready.files.brought import Brought
-from allready.files.fetch import Fetch, fetched_name, logs_directory, merged_names
-from allready.jobs import ledger, merge, verdict
+from allready.jobs import ledger, verdict
 from allready.model.findings import Outcome
-from allready.node.run import board, expiry, intervention, outputs, stakes, store
+from allready.node.run import board, expiry, intervention, stakes, store
 from allready.node.run.board import Board
-from allready.node.run.outputs import Output, Outputs
 from allready.node.run.records import Excerpt, JobPart, News
 from allready.node.run.stakes import Stakes
 from allready.node.run.watch import inspection
 from allready.node.run.watch.inspection import Inspection
-from allready.node.system import NodeError
 from allready.report import ranks
-
-Verb = Literal["logs", "stop", "fetch"]
 
 
 class ActionModule(JobStep):
@@ -41,15 +32,6 @@ class ActionModule(JobStep):
         job = ledger.identify(given or "", parts.values, parts.absences(parts.failures))
         request = replace(request, resume_job=job) if resuming else replace(request, job=job)
         return replace(scope, request=request, needs_id=False)
-
-    def written(self, job: str) -> Outputs:
-        return self.call(HOURS, outputs.listing, job, self.node, True)
-
-    def left_behind(self, job: str, written: PerNode[Outputs]) -> list[Outputs]:
-        """One node looks for the parts of those that did not answer."""
-        parts = {node: own for node, own in written.values.items() if own.nodes}
-        absent = merge.absent(list(parts.values())) if self.node == next(iter(parts), None) else []
-        return self.call(HOURS, outputs.left_behind, job, absent, self.node) if absent else []
 
     def stakes(self, request: Request) -> Stakes:
         return self.call(120, stakes.survey, request.leaving_user, self.node)
@@ -71,21 +53,19 @@ class ActionModule(JobStep):
     def ranks(self, scope: Scope, seen: PerNode[Inspection]) -> Outcome:
         return ranks.outcome(scope.request.job or "", seen.values, seen.absences(scope.selected))
 
-    def ask(
-        self, verb: Verb, request: Request, patience: int | None, selected: list[str], written: PerNode[Outputs]
-    ) -> News:
-        job = request.job or ""
-        if verb == "logs":
-            excerpt = Excerpt(list(request.log_ranks), request.log_tail)
-            return self.follow_job(job, excerpt, request.follow, patience, known=False)
-        if verb == "fetch":
-            destination = Path(request.output or job).expanduser()
-            return (
-                self._fetch_merged(request, destination, written, selected)
-                if request.merge_nodes
-                else self._fetch_own(job, destination)
-            )
-        news = self.stop_job(job, request.grace)
+    def logs(self, request: Request, patience: int | None) -> News:
+        excerpt = Excerpt(list(request.log_ranks), request.log_tail)
+        return self.follow_job(request.job or "", excerpt, request.follow, patience, known=False)
+
+    def logged(self, scope: Scope, news: PerNode[News]) -> Outcome:
+        parts, findings = ledger.answered(scope.request.job or "", news.values, news.absences(scope.selected))
+        if all(own.report for own in parts.values()):
+            findings = verdict.judge({own.name: own.report for own in parts.values() if own.report}, findings)
+            findings = ledger.tolerated(findings) if all(f.cause == "job-stopped" for f in findings) else findings
+        return Outcome(findings, {"job": scope.request.job})
+
+    def stop(self, request: Request) -> News:
+        news = self.stop_job(request.job or "", request.grace)
         self.result["changed"] = news.was_running
         return news
 
@@ -95,69 +75,12 @@ class ActionModule(JobStep):
             self.call(HOURS, intervention.stop, request.job or "", news.foreign.asker, request.grace)
             self.result["changed"] = True
 
-    def acknowledge(self, request: Request, written: PerNode[Outputs]) -> None:
-        """Tells the node what the user has now. In one tree, that may have come from another node."""
-        destination = Path(request.output or request.job or "").expanduser()
-        receipts = Brought(destination if request.merge_nodes else destination / self.node).receipts()
-        versions, own = {receipt.version for receipt in receipts}, written.values.get(self.node)
-        alike = [output.mark for output in (own.files if own else []) if output.link or output.digest in versions]
-        self.call(120, outputs.note_fetched, request.job or "", self.node, [*(r.source for r in receipts), *alike])
-
-    def verdict(
-        self, verb: Verb, scope: Scope, news: PerNode[News], intervened: PerNode[None], written: PerNode[Outputs]
-    ) -> Outcome:
-        job, members = scope.request.job or "", {node: own.nodes for node, own in news.values.items()}
+    def stopped(self, scope: Scope, news: PerNode[News], intervened: PerNode[None]) -> Outcome:
+        job, down = scope.request.job or "", news.absences(scope.selected)
         foreign = {node: own.foreign for node, own in news.values.items() if own.foreign}
-        if foreign and not any(members.values()):
-            return ledger.intervention(job, foreign, intervened.absences(foreign), news.absences(scope.selected))
-        outcome = Outcome(ledger.absences(job, members, news.absences(scope.selected)), {"job": job})
-        parts = {node: own for node, own in news.values.items() if own.nodes}
-        if verb == "stop":
-            stopped = any(own.was_running for own in parts.values())
-            outcome.summary.append(f"Job {job} {'is stopped' if stopped else 'had already ended'}.")
-            outcome.findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
-        elif verb == "fetch":
-            outcome = ledger.fetched(scope.request, parts, _chosen(written, scope.selected), outcome.findings)
-        elif all(own.report for own in parts.values()):
-            findings = verdict.judge({own.name: own.report for own in parts.values() if own.report}, outcome.findings)
-            stopped = all(finding.cause == "job-stopped" for finding in findings)
-            outcome.findings = ledger.tolerated(findings) if stopped else findings
-        return outcome
-
-    def _fetch_own(self, job: str, destination: Path) -> News:
-        found = self.call(3600, outputs.listing, job, self.node, False)
-        files = {fetched_name(output): output for output in found.files}
-        return self._fetch(files, found, destination / self.node, logs_directory(found.files), "")
-
-    def _fetch_merged(
-        self, request: Request, destination: Path, written: PerNode[Outputs], selected: list[str]
-    ) -> News:
-        found, parts = written.of(self.node, Outputs(None, "")), _chosen(written, selected)
-        if parts:
-            ledger.require_its_nodes(request.job or "", request, parts)
-        files = merged_names(merge.merge(parts), merge.named(request.prefer, parts))
-        logs = logs_directory([output for own in files.values() for output in own.values()])
-        return self._fetch(files.get(self.node, {}), found, destination, logs, f"{self.node}-")
-
-    def _fetch(self, files: dict[str, Output], found: Outputs, destination: Path, logs: str, prefix: str) -> News:
-        if not found.nodes:
-            return News(None)
-
-        def download(path: str, to: str) -> None:
-            plain = re.fullmatch(r"[\w./=+,-]+", path, re.ASCII)
-            self.download(
-                f"{found.directory}/{path}" if plain else self.call(60, outputs.alias, found.directory, path), to
-            )
-
-        fetch = Fetch(destination, lambda paths: self.call(600, outputs.contents, found.directory, paths), download)
-        try:
-            fetch.run(files, found, logs, prefix)
-        except OSError as error:
-            raise NodeError(f"On this machine: {error}") from None
-        for note in fetch.notes[:10]:
-            say(f"{self.node}: {note}")
-        return News(found.nodes, files=fetch.count, missed=fetch.missed, beside=fetch.beside, name=found.name)
-
-
-def _chosen(written: PerNode[Outputs], selected: list[str]) -> dict[str, Outputs]:
-    return {node: own for node, own in written.values.items() if own.nodes and node in selected}
+        if foreign and not any(own.nodes for own in news.values.values()):
+            return ledger.intervention(job, foreign, intervened.absences(foreign), down)
+        parts, findings = ledger.answered(job, news.values, down)
+        findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
+        state = "is stopped" if any(own.was_running for own in parts.values()) else "had already ended"
+        return Outcome(findings, {"job": job}, [f"Job {job} {state}."])

@@ -1,16 +1,19 @@
 """The decisions of the role `provision`, each made once for all nodes."""
 
+from typing import get_args
+
 from allready.ansible.step import PerNode, Step, cluster_of, say
 from allready.config.scope import Scope
 from allready.files.wheels.cache import WheelCache
-from allready.model.findings import Outcome
+from allready.model.errors import Refusal
+from allready.model.findings import Finding, Outcome
 from allready.network.wiring import Wiring
 from allready.node.setup.packages.model import Supply
 from allready.node.survey import Survey, machine_identity
 from allready.provision import accounts, images, planner, verdict
-from allready.provision.plan import Plan
+from allready.provision.plan import Plan, Stage
 
-_UNASKED: PerNode[Supply] = PerNode()
+_STAGES = get_args(Stage)
 
 
 class ActionModule(Step):
@@ -19,12 +22,21 @@ class ActionModule(Step):
         scope: Scope,
         surveys: PerNode[Survey],
         outside_limit: PerNode[Survey],
-        supplies: PerNode[Supply] = _UNASKED,
-        wiring: Wiring | None = None,
+        seen_to: list[Stage],
+        supplies: PerNode[Supply],
+        wiring: Wiring | None,
     ) -> Plan:
-        cluster = cluster_of(scope, surveys, outside_limit.values).excusing_drained()
-        cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry=self._task.check_mode)
-        return planner.provision(cluster, supplies.values, scope.planned, cache, self._task.check_mode, wiring)
+        """What an earlier role of the play has registered counts only if this one has `seen_to` it too."""
+        cluster, dry = cluster_of(scope, surveys, outside_limit.values).excusing_drained(), self._task.check_mode
+        cache = WheelCache(cluster.shared.torch_index, cluster.shared.packages, say, dry)
+        offered = supplies.values if "supply" in seen_to else {}
+        made = planner.provision(cluster, offered, scope.planned, cache, dry, wiring if "cables" in seen_to else None)
+        if made.first and seen_to and made.first not in _STAGES[_STAGES.index(seen_to[-1]) + 1 :]:
+            raise Refusal(
+                Finding("task-failed", "error", [], "The nodes changed during the planning.", "Run it again.")
+            )
+        made.stages = [*seen_to, made.first] if made.first else seen_to
+        return made
 
     def reboots(self, scope: Scope, surveys: PerNode[Survey], planned: list[str]) -> list[str]:
         """The nodes that wait for a reboot, and may have one."""
