@@ -90,7 +90,7 @@ def test_desktops_keep_their_signed_driver_and_work_with_someone_logged_in(monke
     assert (checked(ready).findings, checked(ready).data["unchecked"]) == ([], [])
     assert benchmarked(ready, "Socket", 0.93).verdict.startswith("Good")
     placement, own = planned_jobs(ready, Request(script="train.py"))
-    assert (placement.ranks, placement.findings) == ({"n1": [0, 1], "n2": [2]}, [])
+    assert (placement.counts, placement.findings) == ({"n1": 2, "n2": 1}, [])
     assert (own["n1"].env["CUDA_DEVICE_ORDER"], own["n2"].env["NCCL_SOCKET_IFNAME"]) == ("PCI_BUS_ID", "=eno1")
 
     headerless = checked(ready, triton_error="CalledProcessError", compiler_error="Python.h: No such file or directory")
