@@ -72,7 +72,9 @@ def choose(request, up, drained=(), listed="n1 n2 n3 n4", busy=(), **settings):
     whole, nodes = cluster(*surveys, absent=listed.split(), **settings), listed.split()
     whole.settings = {node: whole.settings[node] for node in nodes}
     offered = list(request.node_names) or nodes
-    scope = Scope(request, whole.settings, offered[: request.nodes], {}, {}, "", offered=offered)
+    scope = Scope(
+        request, whole.settings, offered[: request.nodes], {}, {}, "", offered=offered, trial=not request.script
+    )
     for last in (False, True):
         seen = replace(whole, surveys={n: own for n, own in whole.surveys.items() if n in scope.selected})
         if not (scope := selection.choose(scope, seen, last)).needs_survey:

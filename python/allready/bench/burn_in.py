@@ -107,7 +107,8 @@ def conclude(run: BurnIn, earlier: list[BurnIn]) -> Outcome:
         )
     for word, value in (("Accepted", True), ("Rejected", False), ("Not tested to the end", None)):
         nodes = [node for node in accepted if accepted[node] == value]
-        outcome.summary += [f"{word}: {', '.join(nodes)}."] * bool(nodes)
+        if nodes:
+            outcome.summary.append(f"{word}: {', '.join(nodes)}.")
     return outcome
 
 
@@ -170,7 +171,7 @@ def _faults(device: Device, like: list[Device]) -> list[Finding]:
         reasons = f", and was throttled {device.throttled:.0%} of the time ({', '.join(device.slowdowns)})"
         # A desktop card is built to run at its thermal target.
         severe = device.throttled > _MOST_THROTTLED and any(not r.startswith("software") for r in device.slowdowns)
-        what = f"reached {device.celsius} C" + reasons * bool(device.slowdowns)
+        what = f"reached {device.celsius} C" + (reasons if device.slowdowns else "")
         found.append(_finding(device, "slow-device", what, "error" if severe else "warning"))
     return found
 

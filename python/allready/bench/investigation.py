@@ -172,7 +172,8 @@ def judge_pairs(stage: Stage, record: Record) -> None:
         for trial in report.results[0].get("rails", []):
             one, other = (nodes[rank] for rank in trial["ranks"])
             named = ports[one][trial["rail"]], ports[other][trial["rail"]]
-            record.rails += [rails.Trial((one, other), named, trial["busbw"])] * (node == one)
+            if node == one:
+                record.rails.append(rails.Trial((one, other), named, trial["busbw"]))
     # With no line to go by, only a wide gap counts.
     floor = record.line.floor if record.line else max((trial.busbw or 0 for trial in record.rails), default=0) / 4
     slow_rails = rails.judge(record.rails, record.line.rate if record.line and _falls_short(record) else floor)

@@ -62,7 +62,9 @@ def line(
     if given is None and in_a_ring and over_rdma(transport) and min(known) == _SPARK_MBIT and are_sparks(cluster):
         ring = nccl.is_ring(cluster, nccl.rdma_ports(cluster, cluster.selected))
         mark = _SPARK_RING_MARK if ring else _SPARK_MARK
-        return Line(_SPARK_MBIT, f"{'a ring of ' * ring}DGX Sparks", int(100 * mark * 8000 / _SPARK_MBIT), mark)
+        return Line(
+            _SPARK_MBIT, f"{'a ring of ' if ring else ''}DGX Sparks", int(100 * mark * 8000 / _SPARK_MBIT), mark
+        )
     if over_rdma(transport) and (limit := _slot_limit(cluster)) and limit < min(known):
         known, fabric = [limit], "RDMA, as far as PCIe carries it,"
     # The others move data in ways for which we know no pass mark.

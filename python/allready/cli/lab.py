@@ -42,7 +42,8 @@ def up(
     lab = Lab(name)
     control.up(lab, nodes, *gpus or (), shared_homes=shared_homes, debian=debian)
     lines = ["The lab is up. To point allready at it:", f"  export ANSIBLE_INVENTORY={lab.inventory}"]
-    lines += ["Its GPUs are stand-ins: allready finds and hands them out, but nothing computes on them."] * bool(gpus)
+    if gpus:
+        lines.append("Its GPUs are stand-ins: allready finds and hands them out, but nothing computes on them.")
     raise Finished(Outcome(data={"inventory": str(lab.inventory)}, summary=lines), as_json)
 
 

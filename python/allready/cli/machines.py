@@ -73,7 +73,7 @@ def init(
         outcome.findings += [met] if met else []
     chosen = "" if output.parent == Path("inventory") else f" -i {shlex.quote(str(output))}"
     outcome.summary += [
-        f"Wrote {output}, with {len(hosts)} machine{'s' * (len(hosts) > 1)}: {host_lists.shown(hosts)}.",
+        f"Wrote {output}, with {len(hosts)} machine{'s' if len(hosts) > 1 else ''}: {host_lists.shown(hosts)}.",
         f"Next: allready {'status' if copy else 'provision'}{chosen}",
     ]
     outcome.data = {"inventory": str(output), "hosts": [vars(host) for host in hosts]}
@@ -102,7 +102,8 @@ def add(
     outcome = cluster.provisioned(target)
     outcome.summary.append(f"{host.name} is listed in {edit.path}.")
     chosen = "".join(f" -i {shlex.quote(source)}" for source in target.where.inventories)
-    outcome.summary += [f"To see that it is sound: allready burn-in{chosen} --hosts {host.name}"] * outcome.ok
+    if outcome.ok:
+        outcome.summary.append(f"To see that it is sound: allready burn-in{chosen} --hosts {host.name}")
     return outcome
 
 

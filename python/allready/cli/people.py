@@ -63,7 +63,8 @@ def add(
         member = replace(member, sudo=sudo or earlier.sudo, docker=docker or earlier.docker)
     member = replace(member, keys=tuple(dict.fromkeys((*earlier.keys, *keys))), uid=member.uid or earlier.uid)
     outcome = _declare(target, member, declared)
-    outcome.summary += [f"{name} now has {len(member.keys)} keys."] * (outcome.ok and len(member.keys) > 1)
+    if outcome.ok and len(member.keys) > 1:
+        outcome.summary.append(f"{name} now has {len(member.keys)} keys.")
     if outcome.ok:
         outcome.summary += (
             [f"Note: the docker group amounts to root on every node, and {name} is in it."] if docker else []
@@ -106,7 +107,7 @@ def list_(target: Target) -> Outcome:
 
 
 def _welcome(name: str, cluster: dict[str, Any]) -> str:
-    note = (_FROM_A_NODE if cluster["login"] else _FROM_AFAR) + _FIRST_JOB + _BY_HAND * bool(cluster["env"])
+    note = (_FROM_A_NODE if cluster["login"] else _FROM_AFAR) + _FIRST_JOB + (_BY_HAND if cluster["env"] else "")
     node = (cluster["login"] or cluster["nodes"])[0]
     return note.format(name=name, node=node, count=min(2, len(cluster["nodes"])), env=cluster["env"])
 

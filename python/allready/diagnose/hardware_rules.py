@@ -66,12 +66,14 @@ def condition(cluster: Cluster, node: str) -> list[Finding]:
     for card, own in states:
         # Some GeForce cards report the software kind whenever they are idle.
         if reasons := [reason for reason in own.slowdowns if not reason.startswith("software")]:
-            evidence = f"{card} is being throttled: {', '.join(reasons)}" + f", at {own.celsius} C" * bool(own.celsius)
+            evidence = f"{card} is being throttled: {', '.join(reasons)}" + (
+                f", at {own.celsius} C" if own.celsius else ""
+            )
             found.append(Finding("slow-device", "warning", [node], f"{evidence}.", described()["slow-device"].fix))
         most = max(other.links_up for like, other in states if like.device == card.device)
         # Without a switch, a GPU with no link at all may simply have no bridge.
         if own.links_up < most and (own.links_up or survey.gpus.nvswitch):
-            down = f" Down: {', '.join(map(str, own.links_down))}." * bool(own.links_down)
+            down = f" Down: {', '.join(map(str, own.links_down))}." if own.links_down else ""
             evidence = f"{card} has {own.links_up} NVLinks up, and its like have {most}.{down}"
             fix = "See `nvidia-smi nvlink -s` there. Reboot it. If that stays, reseat the bridge or the board."
             found.append(Finding("gpu-fault", "error" if survey.gpus.nvswitch else "warning", [node], evidence, fix))

@@ -77,7 +77,8 @@ def ports(seen: Evidence) -> list[Finding]:
                 f"End that process if it is a leftover (`sudo ss -ltnp sport = {port}`), or give torchrun another port."
             )
             found.append(Finding("port-in-use", "warning", [node], evidence, fix))
-        found += exposure.of_jobs(cluster, node) * (node in seen.observed and seen.observed[node].ports_open)
+        if node in seen.observed and seen.observed[node].ports_open:
+            found += exposure.of_jobs(cluster, node)
     found += exposure.through_peers(cluster)
     return found
 

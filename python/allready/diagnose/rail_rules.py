@@ -191,7 +191,7 @@ def unused_cables(seen: Evidence) -> list[Finding]:
         for nic in (nic for nic in survey.interfaces if nic.up and fabric.is_spare(survey, nic)):
             faster = (nic.speed or 0) > (link.speed or 0) or not (nic.speed or link.speed)
             if faster and all(address.startswith("169.254.") for address in nic.given_addresses):
-                idle[node] = f"{nic.name} of {node}" + f" ({(nic.speed or 0) / 1000:g} Gbit/s)" * bool(nic.speed)
+                idle[node] = f"{nic.name} of {node}" + (f" ({(nic.speed or 0) / 1000:g} Gbit/s)" if nic.speed else "")
     evidence = f"These ports have a link, and no job uses them: {', '.join(list(idle.values())[:8])}."
     fix = "If they are cabled to each other, set allready_cables=auto, and provision."
     return [Finding("cabling", "warning", list(idle), evidence, fix)] if len(idle) > 1 else []

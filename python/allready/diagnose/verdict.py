@@ -38,7 +38,7 @@ def about_a_repair(outcome: Outcome, node: str) -> Outcome | None:
 
 def concluded(outcome: Outcome, nodes: int) -> Outcome:
     """Once nothing more can be found."""
-    clean = [] if outcome.findings else [f"No fault found on {nodes} node{'s' * (nodes != 1)}."]
+    clean = [] if outcome.findings else [f"No fault found on {nodes} node{'s' if nodes != 1 else ''}."]
     return replace(outcome, summary=outcome.summary + clean)
 
 

@@ -115,7 +115,9 @@ class Loader:
             seen.update({mark: digest} if time.time() - facts.st_ctime > 2 else {})
             # An executable file cannot share its blob, and drives from Windows call every file executable.
             executable = bool(facts.st_mode & stat.S_IXUSR) and (kind != "data" or "/bin/" in name)
-            entries.append(Entry(name, digest, facts.st_size, executable, facts.st_mtime_ns * (kind != "packages")))
+            entries.append(
+                Entry(name, digest, facts.st_size, executable, facts.st_mtime_ns if kind != "packages" else 0)
+            )
             self.blobs[digest] = Blob(facts.st_size, str(path))
         if seen != known:
             _write_index(index, seen)

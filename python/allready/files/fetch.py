@@ -63,8 +63,9 @@ class Fetch:
         self.destination.mkdir(parents=True, exist_ok=True)
         self.destination, self.missed = self.destination.resolve(), list(outputs.missed)
         self._brought = Brought(self.destination)
-        wanted = {f"{logs}/{prefix * (not log.path.startswith('rank-'))}{log.path}": log for log in outputs.logs}
-        self.notes += [f"The job has logs/ of its own, so the ranks' output is in {logs}/."] * (logs != "logs")
+        wanted = {f"{logs}/{prefix if not log.path.startswith('rank-') else ''}{log.path}": log for log in outputs.logs}
+        if logs != "logs":
+            self.notes.append(f"The job has logs/ of its own, so the ranks' output is in {logs}/.")
         batch: dict[str, Output] = {}
         for name, output in {**files, **wanted}.items():
             if output.link:
@@ -82,13 +83,14 @@ class Fetch:
     def _places(self, name: str) -> Iterator[str]:
         yield name
         for number in itertools.count(1):
-            yield f"{name}.from-job" + f"-{number}" * (number > 1)
+            yield f"{name}.from-job" + (f"-{number}" if number > 1 else "")
 
     def _is_here(self, name: str, output: Output) -> bool:
         for place in itertools.takewhile(lambda own: os.path.lexists(self.destination / own), self._places(name)):
             if receipt := self._brought.receipt(place):
                 here = receipt.source == output.mark or receipt.version == output.digest
-                self.beside += [place] * (here and place != name)
+                if here and place != name:
+                    self.beside.append(place)
                 return here
         return False
 
@@ -147,5 +149,6 @@ class Fetch:
                 continue
             elif place in self._brought:
                 self._brought.add(place, version, output.mark)
-            self.beside += [place] * (place != name)
+            if place != name:
+                self.beside.append(place)
             return

@@ -36,7 +36,7 @@ def listing(entries: dict[str, list[JobPart]], down: list[Finding], boards: dict
             (job.since, _their_row(job)) for job in others
         ]
     rows = [{**row, "since": since} for since, row in sorted(dated, key=lambda item: item[0])]
-    table = [("job", *["user"] * bool(boards), "state", "exit", "started", "nodes", "command"), *map(_cells, rows)]
+    table = [("job", *(["user"] if boards else []), "state", "exit", "started", "nodes", "command"), *map(_cells, rows)]
     remarks = [remark for row in rows for remark in row.pop("remarks")]
     return Outcome(tolerated(down), {"jobs": rows}, [*columns(table, "<"), *remarks] if rows else ["No jobs."])
 
@@ -57,8 +57,10 @@ def _own_row(identity: str, parts: dict[str, JobPart]) -> dict[str, Any]:
     by = next((part.ending.by for part in parts.values() if part.ending and part.ending.by), None)
     warned = warnings_of(list(parts.values()))
     remarks = [f"{identity}: {heading}. See: allready inspect {identity}" for heading in warned.values()]
-    remarks += [f"{identity} waits for {entry.waiting_for}."] * bool(entry.waiting_for)
-    remarks += [f"{identity} was stopped by {by}."] * bool(by)
+    if entry.waiting_for:
+        remarks.append(f"{identity} waits for {entry.waiting_for}.")
+    if by:
+        remarks.append(f"{identity} was stopped by {by}.")
     if expires:
         day = time.strftime("%Y-%m-%d", time.localtime(expires))
         remarks.append(f"A launch from {day} on deletes the files of {identity}. To keep them: allready fetch")
@@ -97,11 +99,11 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     return (
         row["id"],
         *([row["user"]] if "user" in row else []),
-        row["state"] + "!" * bool(row["warnings"]),
+        row["state"] + ("!" if row["warnings"] else ""),
         "" if row["exit"] is None else str(row["exit"]),
         moment(row["since"]),
         ",".join(row["nodes"]),
-        f"{row['name']}: " * bool(row["name"]) + row["command"][:60],
+        (f"{row['name']}: " if row["name"] else "") + row["command"][:60],
     )
 
 
@@ -124,7 +126,7 @@ def identify(given: str, entries: dict[str, list[JobPart]], down: list[Finding])
 def warnings_of(parts: list[JobPart]) -> dict[str, str]:
     """What the watch has told of a running job and not taken back, by cause."""
     alerts = [alert for part in parts for alert in part.alerts if not alert.familiar]
-    return {alert.cause: alert.cause + f" on {', '.join(alert.nodes)}" * bool(alert.nodes) for alert in alerts}
+    return {alert.cause: alert.cause + (f" on {', '.join(alert.nodes)}" if alert.nodes else "") for alert in alerts}
 
 
 def state_of(parts: dict[str, JobPart]) -> tuple[str, int | None]:
@@ -168,7 +170,8 @@ def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], d
             f"Job {job} is {theirs.owner}'s.", "Only its owner, or an administrator with sudo, can stop it."
         )
     outcome = Outcome(failed + [finding for finding in down if finding.nodes[0] in theirs.nodes], {"job": job})
-    outcome.summary += [f"{theirs.owner}'s job {job} is stopped, and tells its owner by whom."] * outcome.ok
+    if outcome.ok:
+        outcome.summary.append(f"{theirs.owner}'s job {job} is stopped, and tells its owner by whom.")
     return outcome
 
 
@@ -217,7 +220,7 @@ def parts_missing(job: str, nodes: list[str], without: Sequence[str]) -> list[Fi
     options = shlex.join(word for node in unmeant for word in ("--without", node))
     risk = "The newest checkpoint may be missing, or incomplete."
     found = [Finding("peer-lost", "error", unmeant, evidence, f"{risk} Bring the node back, or add: {options}")]
-    return found * bool(unmeant) + [Finding("peer-lost", "warning", meant, evidence, risk)] * bool(meant)
+    return (found if unmeant else []) + ([Finding("peer-lost", "warning", meant, evidence, risk)] if meant else [])
 
 
 def at_stake(stakes: dict[str, Stakes]) -> list[Finding]:
@@ -229,16 +232,17 @@ def at_stake(stakes: dict[str, Stakes]) -> list[Finding]:
             lines.append(
                 f"{counted(len(jobs), 'job')} of {user} {have} results that are not fetched: {merge.listed(jobs)}."
             )
-        lines += [f"Whether {user} has results that are not fetched could not be read."] * (None in parts)
+        if None in parts:
+            lines.append(f"Whether {user} has results that are not fetched could not be read.")
     nodes = [node for node, own in stakes.items() if own.running or own.unfetched]
     fix = "Nothing was changed. Wait for the jobs, and have the results fetched. To go on all the same, add --yes."
-    return [Finding("in-use", "error", nodes, "\n".join(lines), fix, "consent")] * bool(lines)
+    return [Finding("in-use", "error", nodes, "\n".join(lines), fix, "consent")] if lines else []
 
 
 def not_fetched(node: str, missed: list[str]) -> Finding:
     """A socket holds nothing, so only other omissions are errors."""
     lost = any(not reason.endswith("pipe or device)") for reason in missed)
-    evidence = f"Not copied: {'; '.join(missed[:20])}" + f"; and {len(missed) - 20} more" * (len(missed) > 20)
+    evidence = f"Not copied: {'; '.join(missed[:20])}" + (f"; and {len(missed) - 20} more" if len(missed) > 20 else "")
     fix = "Fetch again: files that are here already are not sent twice."
     return Finding("task-failed", "error" if lost else "warning", [node], evidence, fix)
 

@@ -82,5 +82,5 @@ def absent(parts: Sequence[Outputs | News]) -> list[str]:
 
 
 def listed(paths: Sequence[str]) -> str:
-    more = f", and {len(paths) - _MOST_NAMED} more" * (len(paths) > _MOST_NAMED)
+    more = f", and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
     return ", ".join(path.removeprefix("work/") for path in paths[:_MOST_NAMED]) + more

@@ -58,7 +58,7 @@ class Inheritance:
         differing = [path for path, file in self.files.items() if file.differs]
         whose = " or ".join([*self._preferred, "the node whose place it takes"])
         note = f"\nThese differ between its nodes, so each node gets the copy of {whose}: {merge.listed(differing)}."
-        return f"Resuming with the {len(written)} files that {job} wrote." + note * bool(differing)
+        return f"Resuming with the {len(written)} files that {job} wrote." + (note if differing else "")
 
     def _changes(self, node: str, deciders: list[str]) -> Changes:
         changes: Changes = {}
@@ -93,7 +93,10 @@ class Inheritance:
             below = [other for other in present if other.startswith(f"{path}/")]
             holders = [{PROJECT} if sources[own] == PROJECT else set(self.files[own].copies) for own in (path, *below)]
             # A node's place decides only between nodes.
-            usable = [*[PROJECT] * (PROJECT in self.prefer), *(self._preferred if {PROJECT} in holders else deciders)]
+            usable = [
+                *([PROJECT] if PROJECT in self.prefer else []),
+                *(self._preferred if {PROJECT} in holders else deciders),
+            ]
             if not (winner := next((own for own in usable if any(own in side for side in holders)), None)):
                 self._refuse([path], "This is a file in one place, and a directory in another")
             changes.update(dict.fromkeys(below if winner in holders[0] else [path]))

@@ -44,8 +44,10 @@ def choose(scope: Scope, cluster: Cluster, last_look: bool) -> Scope:
 
 def stale(difference: str | None, severity: Severity = "warning") -> list[Finding]:
     fix = "Take it again, from any node: allready init --force --from NODE"
-    return [Finding("stale-inventory", severity, [], f"Your list is out of date: {difference}.", fix)] * bool(
-        difference
+    return (
+        [Finding("stale-inventory", severity, [], f"Your list is out of date: {difference}.", fix)]
+        if difference
+        else []
     )
 
 
@@ -65,8 +67,8 @@ def _has_left(cluster: Cluster, node: str) -> bool:
 def _difference(cluster: Cluster, gone: list[str]) -> str | None:
     listed = set(map(cluster.own_name, cluster.settings))
     new = [node for node in cluster.state.peers if node not in listed and cluster.shared.copied_from]
-    parts = [f"the cluster no longer has {', '.join(gone)}"] * bool(gone)
-    return ", and ".join(parts + [f"the cluster now has {', '.join(new)} too"] * bool(new)) or None
+    parts = [f"the cluster no longer has {', '.join(gone)}"] if gone else []
+    return ", and ".join(parts + ([f"the cluster now has {', '.join(new)} too"] if new else [])) or None
 
 
 def _drained(cluster: Cluster, node: str, fix: str) -> Finding:

@@ -82,7 +82,7 @@ class Drain:
 
     def __str__(self) -> str:
         day = time.strftime("%Y-%m-%d", time.localtime(self.since))
-        return f"drained by {self.by} on {day}" + f": {self.reason}" * bool(self.reason)
+        return f"drained by {self.by} on {day}" + (f": {self.reason}" if self.reason else "")
 
 
 @dataclass(frozen=True)

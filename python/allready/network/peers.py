@@ -56,7 +56,7 @@ def _peer(cluster: Cluster, node: str, address: str) -> Peer:
     survey, earlier = cluster.surveys[node], cluster.state.peers.get(node, Peer("", []))
     names, held = names_of(cluster, node), fabric.outward_addresses(survey)
     answer = survey.setup.in_dns if survey.setup else None
-    by_dns = [earlier.named_address or earlier.address] * earlier.in_dns if answer is None else answer
+    by_dns = ([earlier.named_address or earlier.address] if earlier.in_dns else []) if answer is None else answer
     lines = [line for own in cluster.surveys.values() for line in hosts.own_lines(own.hosts_text)]
     by_file = [line[0] for line in lines if set(names[:2]) & set(line[1:])]
     # NFS exports and Kerberos go by these names, so they stay where the site has them.

@@ -69,7 +69,8 @@ def _pair_up(cluster: Cluster, hearings: Hearings, findings: list[Finding]) -> l
         if len(nodes) > 2 or (len(nodes) == 2 and any(hearings[end.node][end.port].strangers for end in wire)):
             evidence = f"{', '.join(sorted(map(str, wire))[:8])} lead to a switch, not straight to each other."
             fix = f"{_SHAPES} On a switch, give the ports addresses in one subnet yourself."
-            findings += [Finding("cabling", "warning", nodes, evidence, fix)] * bool(bare)
+            if bare:
+                findings.append(Finding("cabling", "warning", nodes, evidence, fix))
             continue
         for one, other in zip(*sides, strict=False) if len(nodes) == 2 else ():
             cable = Cable((one, other), min(sizes.get((one, other), 0), sizes.get((other, one), 0)))

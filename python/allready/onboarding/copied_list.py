@@ -68,7 +68,7 @@ def take(source: Host, ssh: list[str]) -> Copy:
     shared = {"ansible_user": source.user} if source.user else {}
     shared.update({"ansible_ssh_common_args": shlex.join(options), f"{PREFIX}copied_from": source.name})
     body = as_yaml({"cluster": {"hosts": entries, "vars": {**_settings(listed.get("vars", {})), **shared}}})
-    return Copy(hosts, _HEADING.format(f"{source.user}@" * bool(source.user) + source.name) + body)
+    return Copy(hosts, _HEADING.format((f"{source.user}@" if source.user else "") + source.name) + body)
 
 
 def _read(source: Host, options: list[str]) -> tuple[dict[str, Any], str]:

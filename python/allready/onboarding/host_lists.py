@@ -129,7 +129,7 @@ def _without_second_names(hosts: list[Host], notes: list[str]) -> list[Host]:
 
 
 def shown(hosts: list[Host]) -> str:
-    return ", ".join(host.name for host in hosts[:64]) + f", and {len(hosts) - 64} more" * (len(hosts) > 64)
+    return ", ".join(host.name for host in hosts[:64]) + (f", and {len(hosts) - 64} more" if len(hosts) > 64 else "")
 
 
 def _stem(name: str) -> str:

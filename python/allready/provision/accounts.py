@@ -73,7 +73,9 @@ def keys_not_written(cluster: Cluster, reasons: dict[str, dict[str, str]]) -> li
         found.append(Finding("shared-storage", "warning", [node], evidence, fix))
     for node, own in reasons.items():
         for name, reason in own.items():
-            evidence = f"{name}'s keys could not be written: {reason}." + " The account is locked." * (name in removed)
+            evidence = f"{name}'s keys could not be written: {reason}." + (
+                " The account is locked." if name in removed else ""
+            )
             found.append(Finding("shared-storage", "warning" if name in removed else "error", [node], evidence, fix))
     return merged(found)
 

@@ -149,5 +149,6 @@ def _ssh_config(cluster: Cluster, peers: dict[str, Peer]) -> str:
     for _, peer in sorted(peers.items()):
         names = ",".join(name.lower() for name in (*peer.names, peer.address))
         text += f"Match host {names}\n  GlobalKnownHostsFile /etc/ssh/ssh_known_hosts {login.KNOWN_HOSTS}\n"
-        text += f"Match host {names} localuser {members}\n  IdentityFile {login.KEYS}/%u\n{usual}" * bool(members)
+        if members:
+            text += f"Match host {names} localuser {members}\n  IdentityFile {login.KEYS}/%u\n{usual}"
     return text

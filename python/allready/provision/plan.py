@@ -164,7 +164,9 @@ def _add_network(plan: Plan, cluster: Cluster, nodes: dict[str, GpuNode]) -> dic
         own.network, findings = node_steps.network(nodes[name], peer_list, variables[name])
         plan.note("peer_network", findings)
     shown = [f"{name} {link.address} ({link.interface})" for name, link in links.items()]
-    plan.summary.append(f"Cluster network: {', '.join(shown[:8])}" + f", and {len(shown) - 8} more" * (len(shown) > 8))
+    plan.summary.append(
+        f"Cluster network: {', '.join(shown[:8])}" + (f", and {len(shown) - 8} more" if len(shown) > 8 else "")
+    )
     policies = [node_steps.firewall(nodes[name], peer_list) for name in plan.nodes]
     if spans := sorted({f"{first}-{last}" for policy in policies for first, last in policy.open_ports}):
         plan.summary.append(f"A firewall between the nodes must pass TCP {' and '.join(spans)} among them, both ways.")

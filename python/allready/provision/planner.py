@@ -38,7 +38,8 @@ def provision(
     made, peers = plan.begin(cluster, nodes, concerns)
     if wiring:
         made.note("peer_network", wiring.findings)
-        made.summary += ["Cables:", *wiring.drawing] * bool(wiring.drawing)
+        if wiring.drawing:
+            made.summary += ["Cables:", *wiring.drawing]
     networked, stacked = "peer_network" in concerns, any(CONCERNS[concern].needs_stack for concern in concerns)
     native = cluster.shared.runtime == "native"
     own_image = recipes.from_settings(cluster) if "containers" in concerns and not native else None

@@ -40,7 +40,9 @@ def _finding(alert: Alert, answering: set[str]) -> Finding:
     if alert.cause == "peer-lost" and answering.issuperset(alert.nodes):
         evidence = f"{alert.evidence}\nIt answers this machine, so the way between the nodes is blocked."
         alert = replace(alert, cause="port-blocked", evidence=evidence)
-    return verdict.finding_of(alert, "warning", "A pause at this line has ended by itself before.\n" * alert.familiar)
+    return verdict.finding_of(
+        alert, "warning", "A pause at this line has ended by itself before.\n" if alert.familiar else ""
+    )
 
 
 def _row(view: View) -> dict[str, Any]:
@@ -61,8 +63,10 @@ def _table(rows: list[dict[str, Any]]) -> list[str]:
     alike: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for row in rows:
         call = row["collective"]
-        last = f"{call['number'] or ''} {call['call']}{', done' * call['done']}".strip() if call else "-"
-        alike.setdefault((row["state"] + ", holds the GIL" * row["holds_gil"], last, row["line"]), []).append(row)
+        last = f"{call['number'] or ''} {call['call']}{', done' if call['done'] else ''}".strip() if call else "-"
+        alike.setdefault(
+            (row["state"] + (", holds the GIL" if row["holds_gil"] else ""), last, row["line"]), []
+        ).append(row)
     cells: list[tuple[str, ...]] = [
         (spans([row["rank"] for row in own]), ",".join(dict.fromkeys(row["node"] for row in own)), *shared)
         for shared, own in alike.items()

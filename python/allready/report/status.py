@@ -106,14 +106,14 @@ def _drift(cluster: Cluster, node: str) -> list[str]:
 
 def _cells(node: dict[str, Any]) -> tuple[str, ...]:
     if not node["up"]:
-        return (node["name"], "down" + ", drained" * bool(node["drained"]), "", "", "", "", "")
+        return (node["name"], "down" + (", drained" if node["drained"] else ""), "", "", "", "", "")
     gpus = ", ".join(
         f"{node['gpus'].count(name)} x {name.removeprefix('NVIDIA ')}" for name in dict.fromkeys(node["gpus"])
     )
     notes = ", ".join([*(["reboot pending"] if node["reboot"] else []), *node["drift"]])
     return (
         node["name"],
-        "up" + ", drained" * bool(node["drained"]),
+        "up" + (", drained" if node["drained"] else ""),
         gpus or "-",
         ", ".join(node["users"]) or "-",
         node["driver"] or "-",

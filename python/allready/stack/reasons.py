@@ -27,7 +27,8 @@ def explanation(question: Question, solution: Solution) -> list[str]:
     build = solution.build
     facts = [f"CUDA {build.cuda}" if build.cuda else "for CPUs", build.nccl and f"NCCL {build.nccl}"]
     processors = sorted({machine.arch for machine in question.machines})
-    facts += [" and ".join(processors)] * (processors != ["x86_64"])
+    if processors != ["x86_64"]:
+        facts.append(" and ".join(processors))
     lines = [f"{build} ({', '.join(filter(None, facts))})"]
     newer = [b for b in solver.candidates(question) if numbers(b.torch) > numbers(build.torch)]
     newer = [b for b in newer if bool(b.cuda) == bool(build.cuda)]

@@ -16,7 +16,7 @@ UNKNOWN = "?"
 
 def version(digest: str, executable: bool, link: str | None) -> str:
     """Equal for two files that a job could not tell apart."""
-    return f"-> {link}" if link is not None else digest + "+x" * (executable and bool(digest))
+    return f"-> {link}" if link is not None else digest + ("+x" if executable and digest else "")
 
 
 def version_by_time(modified: int) -> str:

@@ -47,5 +47,6 @@ def _unfetched(node: str) -> list[str]:
         job, status = read_json(f"{directory}/job.json"), read_json(f"{directory}/status.json")
         if job and not records.is_trial(job["kind"]) and not store.supervised(status):
             files, _, unsure = outputs.unfetched(directory)
-            found += [identity] * bool(files or unsure)
+            if files or unsure:
+                found.append(identity)
     return found

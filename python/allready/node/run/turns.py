@@ -153,7 +153,7 @@ class Turn:
                 self._update(state="starting", held=chosen[:count])
             else:
                 self._update(state="waiting", held=[], let_go=[*self._let_go(found.free), *in_use])
-        obstacles = [*map(str, found.blockers), *in_use.values(), *["the end of its maintenance"] * closed]
+        obstacles = [*map(str, found.blockers), *in_use.values(), *(["the end of its maintenance"] if closed else [])]
         enough = clear or (len(found.free) >= count and not closed)
         self._answer = _Answer(self._call.round, taking and clear, enough, clear, [] if clear else obstacles)
         running = [notice for notice in found.blockers if notice.state == "running"]

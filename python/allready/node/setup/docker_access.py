@@ -34,7 +34,7 @@ def _bar(uid: int, barred: bool) -> None:
     found.append((_MASK, mode >> 3 & 7, _NOBODY))
     if _ACL in os.listxattr(_SOCKET):
         found = list(struct.iter_unpack("<HHI", os.getxattr(_SOCKET, _ACL)[4:]))
-    wanted = [entry for entry in found if entry[::2] != (_USER, uid)] + [(_USER, 0, uid)] * barred
+    wanted = [entry for entry in found if entry[::2] != (_USER, uid)] + ([(_USER, 0, uid)] if barred else [])
     if wanted != found:
         ordered = sorted(wanted, key=lambda entry: entry[::2])
         os.setxattr(_SOCKET, _ACL, struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in ordered))

@@ -72,7 +72,7 @@ def link() -> None:
 
 
 def remove() -> None:
-    for path in (SSH_CONFIG, *[COMMAND] * _is_linked()):
+    for path in (SSH_CONFIG, *([COMMAND] if _is_linked() else [])):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
     for path in (ROOT, KEYS):

@@ -55,7 +55,8 @@ def _serve(server: socket.socket, token: bytes, answered: list[int]) -> None:
                         callers[caller] = b"", 0
                         waiting.register(caller, selectors.EVENT_READ, caller)
                 elif not _answer(key.data, callers, token):
-                    answered += [port] * (callers.pop(key.data)[0] == token)
+                    if callers.pop(key.data)[0] == token:
+                        answered.append(port)
                     waiting.unregister(key.data)
                     key.data.close()
     for caller in callers:

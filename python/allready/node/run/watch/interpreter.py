@@ -90,7 +90,8 @@ class Interpreter:
             file, name, table = (_word(code, offset) for offset in (layout.file, layout.name, layout.line_table))
             found = self._frame(file, name, table, _integer(code, layout.first_line), position)
             names = names if frames else self._names(code_address, _word(code, layout.names))
-            frames += [found] * (found[0] != "<shim>")
+            if found[0] != "<shim>":
+                frames.append(found)
         return Stack(frames, names) if frames else None
 
     def _read_frame(self, file: int, name: int, table: int, first_line: int, position: int) -> Frame:

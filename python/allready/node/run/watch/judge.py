@@ -112,7 +112,9 @@ class Judge:
         if self._stall.everyone and self._network:
             return replace(self._network, evidence=f"{alert.evidence}\n{self._network.evidence}")
         tried = self._stall.everyone and self._trial_ended and len(self._job.nodes) > 1
-        return replace(alert, evidence=alert.evidence + "\nNew TCP connections between the nodes work." * tried)
+        return replace(
+            alert, evidence=alert.evidence + ("\nNew TCP connections between the nodes work." if tried else "")
+        )
 
     def _doubt(self) -> str:
         """A fault in the network leaves none."""

@@ -77,4 +77,4 @@ def _at_fault(failed: set[tuple[str, str]], tried: set[tuple[str, str]]) -> list
 
 
 def _ways(edges: set[tuple[str, str]]) -> str:
-    return ", ".join(f"{a} to {b}" for a, b in sorted(edges)[:6]) + ", and more" * (len(edges) > 6)
+    return ", ".join(f"{a} to {b}" for a, b in sorted(edges)[:6]) + (", and more" if len(edges) > 6 else "")

@@ -172,7 +172,7 @@ def _behind(stuck: list[int], chain: list[_Wait], views: dict[int, View], homes:
     for rank in stuck:
         alike.setdefault((homes[rank], views[rank].condition if rank in views else "has not reported"), []).append(rank)
     lines = [
-        f"{named(ranks).capitalize()} on {node}{', each,' * (len(ranks) > 1)} {condition}."
+        f"{named(ranks).capitalize()} on {node}{', each,' if len(ranks) > 1 else ''} {condition}."
         for (node, condition), ranks in list(alike.items())[:6]
     ]
     wait = next(wait for wait in chain if stuck[0] in wait.awaited)

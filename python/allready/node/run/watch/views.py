@@ -95,7 +95,7 @@ class View:
             return "has ended"
         if self.state == "stopped":
             return f"is stopped, as by SIGSTOP or a debugger, and was last seen in {self.line or 'an unknown line'}"
-        details = [self.doing, "holding Python's global lock (the GIL)" * self.frozen]
+        details = [self.doing, "holding Python's global lock (the GIL)" if self.frozen else ""]
         return ", ".join([f"is {self.state} in {self.line or 'an unknown line'}", *filter(None, details)])
 
 
@@ -132,4 +132,4 @@ def spans(ranks: list[int]) -> str:
 
 
 def named(ranks: list[int]) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {spans(ranks)}"
+    return f"rank{'s' if len(ranks) > 1 else ''} {spans(ranks)}"

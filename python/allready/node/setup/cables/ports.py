@@ -113,8 +113,8 @@ def _files(wanted: list[Setting]) -> dict[str, str]:
         f"{_UNITS}/{UNIT}": f"{unit}After=network.target network-online.target\n{service}" if wanted else "",
         f"{_UNITS}/{_EARLY_UNIT}": f"{unit}DefaultDependencies=no\nAfter=local-fs.target\n{service}" if ours else "",
         _UDEV: "".join(rule.format(own.port, f"{UNIT} {_EARLY_UNIT}" if ours else UNIT) for own in wanted),
-        networkd.FILE: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" * bool(ours),
-        _NETWORK_MANAGER: f"[keyfile]\nunmanaged-devices+={names}\n" * bool(ours and which("nmcli")),
+        networkd.FILE: f"[Match]\nName={' '.join(ours)}\n[Link]\nUnmanaged=yes\n" if ours else "",
+        _NETWORK_MANAGER: f"[keyfile]\nunmanaged-devices+={names}\n" if ours and which("nmcli") else "",
     }
     return {path: text and _HEADING + text for path, text in texts.items()}
 

@@ -61,7 +61,7 @@ def changes(policy: Policy) -> list[Change]:
         "a job's ports are for its owner alone",
         *(f"but for {span}" for span in spans(policy.public_ports, "-")),
     ]
-    return [Change("nftables, for jobs", [], summary * bool(wanted), functools.partial(_apply, policy, wanted))]
+    return [Change("nftables, for jobs", [], summary if wanted else [], functools.partial(_apply, policy, wanted))]
 
 
 def _apply(policy: Policy, asked: list[str]) -> None:

@@ -27,7 +27,7 @@ def changes(policy: Policy) -> list[Change]:
     wanted = {(peer, ports) for peer in _sources(policy.peers)}
     anyone = [
         _ANYONE[0],
-        *[_ANYONE[1]] * ("\nIPV6=yes" in read("/etc/default/ufw") and os.path.exists("/proc/net/if_inet6")),
+        *([_ANYONE[1]] if "\nIPV6=yes" in read("/etc/default/ufw") and os.path.exists("/proc/net/if_inet6") else []),
     ]
     wanted |= {(source, span) for source in anyone for span in spans(policy.public_ports, ":")}
     stored, live, interrupted = _rules()

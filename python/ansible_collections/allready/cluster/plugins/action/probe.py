@@ -88,5 +88,6 @@ class ActionModule(NodeStep):
             return verdict.about_a_repair(outcome, scope.request.drain_node)
         if scope.request.rpc and outcome.ok:
             return Sequel("rpc", check=outcome)
-        outcome.data["unchecked"] += ["RPC, because of the errors above"] * scope.request.rpc
+        if scope.request.rpc:
+            outcome.data["unchecked"].append("RPC, because of the errors above")
         return verdict.concluded(outcome, len(answers))
