@@ -7,6 +7,11 @@ import re
 import sys
 
 import pytest
+from ansible.playbook.play import Play
+from ansible.plugins.action import ActionBase
+from ansible.plugins.connection.ssh import Connection
+from ansible.vars.hostvars import HostVars
+from ansible.vars.manager import VariableManager
 
 from allready.files.paths import COLLECTION, PACKAGE
 
@@ -85,3 +90,9 @@ def test_private_names_of_ansible_and_torch_stand_in_one_file_each():
         "_exit",
     }
     assert [module for module, path in FILES.items() if "torch._C" in path.read_text()] == ["node.run.watch.in_rank"]
+
+
+def test_this_ansible_has_the_private_names_that_compat_uses():
+    owners = (ActionBase, Connection, HostVars, Play(), VariableManager())
+    for name in re.findall(r"\.(_[a-z]\w*|raw_get)", (PACKAGE / "ansible/compat.py").read_text()):
+        assert any(hasattr(owner, name) for owner in owners), name

@@ -1,4 +1,4 @@
-"""The second promise: what the first release stored opens whole."""
+"""The second promise: what each release stored opens whole."""
 
 import json
 import sys
@@ -9,14 +9,14 @@ from tests.commands import ROOT, eventually, run
 from tests.driving import Site
 
 pytestmark = pytest.mark.lab
-RELEASE = "7505c0a"
 JOB = "import time; open('last.pt', 'w').write('weights'); print('training'); time.sleep(3600)"
 
 
-def test_a_cluster_of_the_first_release_with_members_history_and_a_running_job(boot, cluster, tmp_path):
+@pytest.mark.parametrize("release", [pytest.param("7505c0a", marks=pytest.mark.slow), "6904d54"])
+def test_a_released_cluster_with_members_history_and_a_running_job(boot, cluster, tmp_path, release):
     old = tmp_path / "old"
     run("git", "clone", "-q", "--no-checkout", ROOT, old).succeeded()
-    run("git", "checkout", "-q", RELEASE, cwd=old).succeeded()
+    run("git", "checkout", "-q", release, cwd=old).succeeded()
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
     (tmp_path / "work").mkdir()
     (tmp_path / "work/job.py").write_text(JOB)
@@ -46,10 +46,13 @@ def test_a_cluster_of_the_first_release_with_members_history_and_a_running_job(b
         assert site.everywhere(look) == before
         state = json.loads(site.on("n2", "cat /etc/allready/cluster.json"))
         assert (state["stack"], bool(state["identity"])) == (stack, True)
-        assert [(own["id"], own["state"]) for own in released("jobs").json["jobs"]][-1] == (job, "running")
+        assert [(own["id"], own["state"]) for own in site.allready("jobs").json["jobs"]][-1] == (job, "running")
         assert "[n2:1] training" in site.allready("logs", job).succeeded().err
         site.allready("fetch", job, "-o", tmp_path / "got").succeeded()
         assert (tmp_path / "got/n2/last.pt").read_text() == "weights"
         site.allready("stop", job).succeeded()
+        (tmp_path / "work/job.py").write_text("print('found', open('last.pt').read())")
+        resumed = site.allready("launch", "--no-check", "--resume", job, tmp_path / "work/job.py").succeeded()
+        assert "[n2:1] found weights" in resumed.err
         again = site.allready("bench", "--min-bytes", "16M", "--max-bytes", "16M", "--iterations", "3").succeeded()
         assert again.json["verdict"]["baseline"] == bench["verdict"]["plateau"] > 0
