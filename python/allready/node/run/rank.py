@@ -22,7 +22,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
-_TORCHRUN_SECONDS = 30
+_TORCHRUN_SECONDS, _EXIT_BARRIER_SECONDS = 30, 300
 _NOT_FOUND = 127
 
 
@@ -94,6 +94,9 @@ def run_rank() -> int:
     # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
     if status and not job["workers"]:
         _until(lambda: os.path.exists(stopping), 10)
+    # At the end the first node's torchrun may leave before the others have heard from it, and they print a traceback.
+    if not status:
+        _until(lambda: bool(record.get("told_to_stop")), _EXIT_BARRIER_SECONDS)
     return 0 if os.path.exists(stopping) else status if status >= 0 else 128 - status
 
 

@@ -266,9 +266,10 @@ class Supervisor:
                 told = True
                 _say(f"Waiting up to {job.rejoin_seconds:g} s for {', '.join(peers.absent())} to come back.")
             status = self._process.poll() if self._process else None
-            if status or self._launcher.has_failed(job, self._directory):
+            outcome = self._launcher.outcome(job, self._directory) if self._process else None
+            if outcome is False or (status and not outcome):
                 return Ending("failed", [job.node])
-            if status == 0 and not finished:
+            if (outcome or status == 0) and not finished:
                 finished = True
                 peers.finished()
                 continue

@@ -15,8 +15,8 @@ class Launcher(Protocol):
     def command(self, job: Job, directory: str, port: int, restarts: int) -> list[str]:
         """Runs for as long as the node's processes do, and ends with 0 if all went well."""
 
-    def has_failed(self, job: Job, directory: str) -> bool:
-        """Whether that is certain before the command has ended."""
+    def outcome(self, job: Job, directory: str) -> bool | None:
+        """Whether this node's part has succeeded, once that is certain without the command's own status."""
 
 
 def of(job: Job) -> Launcher:

@@ -29,10 +29,10 @@ def command(job: Job, directory: str, port: int, restarts: int) -> list[str]:
     return [job.python, f"{directory}/rank.py", directory, str(restarts), *words]
 
 
-def has_failed(job: Job, directory: str) -> bool:
-    """torchrun takes up to 30 s to admit to a failed rank, so look at the ranks themselves."""
-    for rank in job.ranks:
-        status = read_json(f"{directory}/rank-{rank}.json").get("exit")
+def outcome(job: Job, directory: str) -> bool | None:
+    """By the ranks themselves. torchrun takes up to 30 s to admit to a failure, and may stumble over its own exit."""
+    exits = {rank: read_json(f"{directory}/rank-{rank}.json").get("exit") for rank in job.ranks}
+    for rank, status in exits.items():
         if status or (status == 0 and job.workers and not os.path.exists(f"{directory}/result-{rank}.json")):
-            return True
-    return False
+            return False
+    return None if None in exits.values() else True
