@@ -47,7 +47,7 @@ def test_a_peer_whose_first_arp_request_is_lost_is_not_taken_for_blocked(cluster
     setting = f"net.ipv4.conf.{peer.nic}.arp_ignore"
     script = f"""
 import subprocess, threading
-from allready.node.probe.paths import probe_all
+from allready.node.run.probe.paths import probe_all
 subprocess.run(["ip", "neigh", "flush", "to", "{peer.address}"], check=True)
 subprocess.run({[*deafen, f"{setting}=8"]}, check=True)
 threading.Timer(0.5, subprocess.run, [{[*deafen, f"{setting}=0"]}]).start()
