@@ -6,7 +6,7 @@ from tests.commands import eventually, run
 from tests.driving import Site
 
 pytestmark = pytest.mark.lab
-ACCEPTS = "import socket, os; s = socket.socket(socket.AF_UNIX); s.bind('/run/docker.sock'); s.listen(9); os.system('chgrp docker /run/docker.sock; chmod 660 /run/docker.sock; sleep 999')"
+ACCEPTS = "import socket, os; s = socket.socket(socket.AF_UNIX); s.bind('/run/docker.sock'); s.listen(9); os.system('chgrp docker /run/docker.sock; chmod 660 /run/docker.sock')\nwhile True: s.accept()[0].close()"
 TRIES = """import socket, subprocess, time
 while True:
     groups = subprocess.check_output(["id", "-Gn"], text=True).strip()

@@ -175,7 +175,7 @@ def test_members(cluster, tmp_path):
     assert people["lee"].allready("stop", job).status == 2
     assert people["kim"].allready("jobs").json["jobs"][-1]["state"] == "running"
 
-    admin.allready("user remove", "kim").succeeded()
+    admin.allready("user remove", "kim", "--yes").succeeded()
     assert people["kim"].allready("jobs").errors == [("ssh-access", ["n1"]), ("ssh-access", ["n2"])]
     cluster.on("n1", f"test -d /home/kim/.local/state/allready/jobs/{job}")
     assert admin.allready("user remove", "stranger").status == 2

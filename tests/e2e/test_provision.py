@@ -90,7 +90,7 @@ def test_a_failed_task_shows_node_task_and_reason(stock):
     result = stock.allready("provision", *WITHOUT_TORCH)
     assert result.errors == [("task-failed", ["n2"]), ("ssh-access", ["n3"])]
     failed, refused = result.json["findings"]
-    assert failed["evidence"] == "Write the boot unit: /etc/allready/network.json cannot be written: File exists"
+    assert failed["evidence"] == "Record the cluster: /etc/allready/cluster.json cannot be written: File exists"
     assert "The full log is /" in failed["fix"]
     assert "sudo wants a password" in refused["evidence"]
     stock.on("n1", "test -e /etc/allready/cluster.json")
