@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,11 +11,10 @@ from dataclasses import asdict
 
 import pytest
 
-from allready.files.paths import PACKAGE
 from allready.jobs import verdict
 from allready.node.run import control, records, store
 from tests.commands import eventually
-from tests.watch.local import SUPERVISE
+from tests.watch.local import SUPERVISE, lay_out
 
 pytestmark = pytest.mark.processes
 JOB = "20260101-000000-aaaa"
@@ -34,12 +32,10 @@ def start(tmp_path, monkeypatch):
             port = free.getsockname()[1]
         for rank, node in enumerate("ab"):
             directory, torchrun = records.directory(JOB, node), tmp_path / f"torchrun-{node}"
-            torchrun.write_text(
-                f'#!/bin/sh\nRANK={rank} ALLREADY_JOB_DIR="$2" ALLREADY_RESTARTS=$3 {sys.executable} "$1"\n'
-            )
+            torchrun.write_text(f'#!/bin/sh\nRANK={rank} ALLREADY_RESTARTS=$3 {sys.executable} "$1"\n')
             torchrun.chmod(0o755)
             os.makedirs(f"{directory}/work")
-            shutil.copy(PACKAGE / "node/run/rank.py", directory)
+            lay_out(directory)
             job = records.Job(
                 JOB,
                 node=node,

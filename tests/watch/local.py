@@ -4,14 +4,14 @@ import contextlib
 import json
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from allready.files.paths import PACKAGE
+from allready.files import archive
+from allready.node.run import start
 from allready.node.run.records import Job
 
 SUPERVISE = "import sys; from allready.node.run.supervisor import supervise; supervise(sys.argv[1])"
@@ -41,12 +41,15 @@ class LocalJob:
         return json.loads((self.directory / "status.json").read_text())["ending"]["reason"]
 
 
+def lay_out(directory):
+    Path(directory, "node.pyz").write_bytes(archive.build())
+    start.lay_out_entries(str(directory), hooked=True)
+
+
 @contextlib.contextmanager
 def local_job(directory, command, ranks, python=sys.executable, env=None, supervise=SUPERVISE, **more):
     (directory / "work").mkdir(parents=True)
-    (directory / ".watch").mkdir()
-    shutil.copy(PACKAGE / "node/run/rank.py", directory)
-    shutil.copy(PACKAGE / "node/run/watch/in_rank.py", directory / ".watch/sitecustomize.py")
+    lay_out(directory)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     job = Job(

@@ -1,9 +1,9 @@
 """The watcher in real Pythons on this machine."""
 
 import contextlib
+import json
 import os
 import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,19 +11,18 @@ import sys
 import pytest
 
 from allready.diagnose.logs import root_cause
-from allready.node.run import rank
 from allready.node.run.records import Job
-from allready.node.run.watch import in_rank
 from allready.node.run.watch.local_ranks import LocalRanks
 from tests.commands import eventually, run
+from tests.watch.local import lay_out
 
 SURROUNDINGS = """
 import multiprocessing, os, signal, sys, threading, __main__
 def child():
-    print("child", sys.path, os.environ.get("PYTHONPATH"), flush=True)
+    print("child", sys.path, flush=True)
 if __name__ == "__main__":
     print(__main__.__file__, __spec__, sys.argv, sys.path, threading.enumerate()[1:], sys.modules["sitecustomize"].MARK)
-    print([signal.getsignal(n) for n in signal.valid_signals()], os.environ.get("PYTHONPATH"), "ALLREADY_WATCH" in os.environ)
+    print([signal.getsignal(n) for n in signal.valid_signals()])
     signal.signal(signal.SIGUSR1, lambda *_: print("own handler"))
     os.kill(os.getpid(), signal.SIGUSR1)
     for method in ("fork", "spawn"):
@@ -35,14 +34,17 @@ if __name__ == "__main__":
 
 @pytest.fixture
 def watched(tmp_path, monkeypatch):
-    (tmp_path / ".watch").mkdir()
-    shutil.copy(in_rank.__file__, tmp_path / ".watch/sitecustomize.py")
+    lay_out(tmp_path)
     (tmp_path / "own").mkdir()
     (tmp_path / "own/sitecustomize.py").write_text("MARK = 'theirs'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "own"))
     job = Job("j", node="n", nodes=["n"], ranks=[0], join_seconds=1, watch=secrets.token_hex(8))
     with contextlib.closing(LocalRanks(job)) as ranks:
-        ranks.env = {"RANK": "0", **rank._watching(str(tmp_path), vars(job), os.environ)}
+        ranks.env = {"ALLREADY_RANK": "0", "PYTHONPATH": f"{tmp_path}/.watch:{tmp_path}/own"}
+        ranks.listen_at = lambda address: (tmp_path / "job.json").write_text(
+            json.dumps({**vars(job), "watch": address})
+        )
+        ranks.listen_at(job.watch)
         yield ranks
 
 
@@ -65,7 +67,8 @@ def test_the_script_sees_no_difference_even_with_nobody_listening(watched, tmp_p
     plain = run(sys.executable, "-u", tmp_path / "t.py", "a b")
     assert (plain.status, plain.out.count("child"), "own handler" in plain.out) == (1, 2, True)
     assert run(sys.executable, "-u", tmp_path / "t.py", "a b", env=watched.env) == plain
-    assert run(sys.executable, "-u", tmp_path / "t.py", "a b", env={**watched.env, "ALLREADY_WATCH": "none"}) == plain
+    watched.listen_at("none")
+    assert run(sys.executable, "-u", tmp_path / "t.py", "a b", env=watched.env) == plain
 
 
 def test_a_rank_that_holds_the_gil_or_is_stopped_gives_its_line(watched, tmp_path):
@@ -152,5 +155,6 @@ print(socket.recv_fds(listener.accept()[0], 999, 1)[:2])"""
     address = secrets.token_hex(8)
     with subprocess.Popen([sys.executable, "-c", stranger, address], stdout=subprocess.PIPE, text=True) as listening:
         listening.stdout.readline()
-        run(sys.executable, "-c", "pass", env={**watched.env, "ALLREADY_WATCH": address}).succeeded()
+        watched.listen_at(address)
+        run(sys.executable, "-c", "pass", env=watched.env).succeeded()
         assert listening.stdout.read() == "(b'', [])\n"

@@ -31,6 +31,8 @@ def main() -> None:
         return
     verb, directory = sys.argv[1], os.path.abspath(sys.argv[2])
     protocol.named("setup.limits:use_all")()
+    if verb == "shell":
+        protocol.named("run.terminal:open_shell")(directory)
     log = os.open(f"{directory}/{verb}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     os.dup2(log, sys.stderr.fileno())
     protocol.named(_PROGRAMS[verb])(directory)

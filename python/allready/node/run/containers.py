@@ -51,7 +51,10 @@ def ensure_image(container: Container) -> None:
             system.write(copied, b"", 0o600)
 
 
-def command(container: Container, directory: str, inside: list[str], workdir: str | None = None) -> list[str]:
+def command(
+    container: Container, directory: str, inside: list[str], workdir: str | None = None, terminal: bool | None = None
+) -> list[str]:
+    """`terminal` is given for a command that reads its input."""
     user = pwd.getpwuid(os.getuid())
     options = ["--rm", "--init", "--network=host", "--uts=host", "--entrypoint=", f"--label={_label(directory)}"]
     options += [*_as_the_user(container.engine, user), f"--env=USER={user.pw_name}", f"--env=HOME={directory}"]
@@ -63,6 +66,8 @@ def command(container: Container, directory: str, inside: list[str], workdir: st
     # Asking for more than the node allows stops a container from starting at all.
     for name, kind in (("memlock", resource.RLIMIT_MEMLOCK), ("nofile", resource.RLIMIT_NOFILE)):
         options.append("--ulimit={0}={1}:{1}".format(name, resource.getrlimit(kind)[0]))
+    if terminal is not None:
+        options += ["--interactive", f"--tty={str(terminal).lower()}", "--env=TERM"]
     if container.engine == "podman":
         # Relabelling the user's directories would be a change to them.
         options += [*_NO_CGROUP, "--security-opt=label=disable", "--log-driver=none"]

@@ -14,7 +14,7 @@ from .records import HARMLESS, Excerpt, Foreign, News, Report
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
-_FOR_A_VERDICT = ("nodes", "relaunch")
+_FOR_A_VERDICT = ("nodes", "relaunch", "asked", "left_out", "workdir", "launcher", "no_python")
 
 
 def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float, excerpt: Excerpt | None = None) -> News:
@@ -25,7 +25,7 @@ def poll(job: str, node: str, offsets: dict[str, int] | None, seconds: float, ex
     deadline = time.monotonic() + seconds
     while True:
         running = store.running(directory)
-        names = [name for name in _logs(directory) if not excerpt.ranks or name in map(_log_of, excerpt.ranks)]
+        names = [name for name in _logs(directory) if not excerpt.ranks or name in _logs_of(excerpt.ranks, directory)]
         unread = {} if offsets is None else {n: os.path.getsize(f"{directory}/{n}") - offsets.get(n, 0) for n in names}
         # The last piece of a backlog is left to the next poll, which knows where a line may be cut.
         backlog = {f"{directory}/{n}": size - _POLL_BYTES // 2 for n, size in unread.items() if size > 2 * _POLL_BYTES}
@@ -108,8 +108,11 @@ def _logs(directory: str) -> list[str]:
     return [name for name in entries(directory) if name.endswith(".log")]
 
 
-def _log_of(rank: int) -> str:
-    return f"rank-{rank}.log"
+def _logs_of(ranks: list[int], directory: str) -> list[str]:
+    """A node's command may be its first rank itself."""
+    first = read_json(f"{directory}/command.json").get("rank")
+    itself = first in ranks and not os.path.exists(f"{directory}/rank-{first}.log")
+    return [*(f"rank-{rank}.log" for rank in ranks), *(["command.log"] if itself else [])]
 
 
 def _start_of_last(lines: int, path: str) -> int:

@@ -16,10 +16,10 @@ from .origin import ABSENT, UNKNOWN, Origin
 
 FETCHED, KEPT = ".fetched.json", ".kept.json"
 _NOT_OUTPUT = re.compile(
-    r"(rank-\d+|torchrun|supervise|sweep)\.log|work|running|stopping|node\.pyz|__pycache__|nccl-\d+\.txt|"
-    r"(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|(job|status|stop|sent|watch|rank-\d+|result-\d+)\.json|"
+    r"(rank-\d+|command|torchrun|supervise|sweep)\.log|work|running|stopping|node\.pyz|__pycache__|nccl-\d+\.txt|"
+    r"(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|(job|status|stop|sent|watch|command|rank-\d+|result-\d+)\.json|"
     # Our records and their temporary files, and the caches that a container's home gathers.
-    r"\.(watch|trees|fetch|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
+    r"\.(watch|trees|fetch|hub|hostfile|command|shell|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
 )
 
 

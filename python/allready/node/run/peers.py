@@ -98,6 +98,7 @@ class Heartbeat(threading.Thread):
         self._peers = Leader(job, restarts) if job.node == job.nodes[0] else Follower(job, restarts)
         self._patience = job.patience_seconds
         self._turn = threading.Lock()
+        self._alone = False
         self.ending: Ending | None = None
         self.notices: queue.SimpleQueue[str] = queue.SimpleQueue()
 
@@ -155,6 +156,12 @@ class Heartbeat(threading.Thread):
     def started(self) -> None:
         self._peers.working = True
 
+    def tell_whether_alone(self, alone: bool) -> None:
+        with self._turn:
+            if alone != self._alone:
+                self._alone = alone
+                self._peers.tell_whether_alone(alone)
+
     def finished(self) -> None:
         with self._turn:
             self._peers.working = False
@@ -186,6 +193,7 @@ class Leader:
         self.lines: list[_Line] = []
         self._absent = set(job.nodes[1:])
         self._unfinished = set(job.nodes)
+        self._alone = dict.fromkeys(job.nodes, False)
         self._join_by = time.monotonic() + _time_to_join(job, restarts)
         self._listener: socket.socket | None = None
         self._reserved = 0
@@ -217,10 +225,16 @@ class Leader:
         elif self._absent and late:
             detail = f"it did not connect within {self._job.join_seconds:g} s"
             ending = ending or Ending("unjoined", self.absent(), detail)
-        return ending or (None if self._unfinished else Ending("succeeded"))
+        if all(self._alone.values()) and len(self._alone) > 1 and not self._job.independent:
+            ending = ending or Ending("separate")
+        awaited = self._unfinished & {self._job.node} if self._job.end_with_first else self._unfinished
+        return ending or (None if awaited else Ending("succeeded"))
 
     def absent(self) -> list[str]:
         return [node for node in self._job.nodes if node in self._absent]
+
+    def tell_whether_alone(self, alone: bool) -> None:
+        self._alone[self._job.node] = alone
 
     def finished(self) -> None:
         self._unfinished.discard(self._job.node)
@@ -265,6 +279,7 @@ class Leader:
             return self._greet(line, message)
         if message.get("joined"):
             self._absent.discard(line.node)
+        self._alone[line.node] = message.get("alone", self._alone[line.node])
         if message.get("finished"):
             self._unfinished.discard(line.node)
         return Ending(**message["ending"]) if "ending" in message else None
@@ -316,6 +331,10 @@ class Follower:
 
     def absent(self) -> list[str]:
         return [] if self._line else self._job.nodes[:1]
+
+    def tell_whether_alone(self, alone: bool) -> None:
+        if self._line:
+            self._line.send(alone=alone)
 
     def finished(self) -> None:
         if self._line:

@@ -15,7 +15,7 @@ STATE_FILE = "/etc/allready/cluster.json"
 HARMLESS = "The hostname of the client socket cannot be retrieved"
 GRACE_SECONDS = 30
 SCRIPT = "script"
-Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port"]
+Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port", "separate", "time-limit"]
 
 
 @dataclass
@@ -77,6 +77,14 @@ class JobSpec:
     """Where the ranks report their progress: an abstract socket, which needs no disk and which containers reach."""
     stall_seconds: float | None = None
     """How long it may be stuck."""
+    time_limit: float | None = None
+    """Seconds from its first start, after which it is stopped."""
+    independent: bool = False
+    end_with_first: bool = False
+    left_out: list[str] = field(default_factory=list)
+    """What the project has, and was not sent. From the place where the job starts."""
+    asked: list[str] = field(default_factory=list)
+    """The options and the script of this launch, but for its nodes, quoted for a shell."""
     relaunch: list[str] = field(default_factory=list)
     """The options and the script with which `launch` would go on from this job, quoted for a shell."""
 
@@ -100,7 +108,7 @@ class Job(JobSpec):
     python: str = ""
     container: Container | None = None
     overlay: list[str] = field(default_factory=list)
-    """The directories of the job's packages on this node."""
+    """The directory of the job's packages on this node, and then those from which its project is imported."""
     claim: Claim | None = None
     """None where the scheduler has done the queueing."""
     format: int = FORMAT
@@ -131,6 +139,15 @@ class Rank:
     told_to_stop: bool = False
     left_running: bool = False
     """It ended well, but a process of its own outlasted the grace."""
+    is_command: bool = False
+    """It is a node's command, which starts the ranks. It may be the first of them too."""
+
+    @property
+    def log(self) -> str:
+        return "command.log" if self.is_command else f"rank-{self.rank}.log"
+
+    def __str__(self) -> str:
+        return "the command" if self.is_command else f"rank {self.rank}"
 
 
 @dataclass(frozen=True)
@@ -158,6 +175,11 @@ class Report:
     """These two are what the watch last saw."""
     nodes: list[str] = field(default_factory=list)
     relaunch: list[str] = field(default_factory=list)
+    asked: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    workdir: str = "work"
+    launcher: str = "torchrun"
+    no_python: bool = False
     waiting_for: str = ""
 
     def left_by_itself(self, rank: Rank) -> bool:

@@ -8,11 +8,12 @@ import time
 from dataclasses import asdict
 
 from .. import local
-from ..system import NodeError, entries, read, write, write_json
+from ..system import NodeError, read, write, write_json
 from . import containers, expiry, origin, records, units
 from .depot import trees
 from .depot.trees import Cargo, Entry
 from .expiry import Cleared
+from .inside.hook import HOOK
 from .records import Job
 
 _CACHES = {
@@ -21,6 +22,13 @@ _CACHES = {
     "TORCH_EXTENSIONS_DIR": "extensions",
     "CUDA_CACHE_PATH": "cuda",
 }
+_ENTRY = """\
+import os, sys
+directory = {place}
+sys.path.insert(0, directory + "/node.pyz")
+from allready_node.run.inside import {module}
+{module}.{call}
+"""
 
 
 def lay_out_and_start(job: Job, cargo: Cargo, keep_days: int | None) -> tuple[Cleared, bool]:
@@ -36,10 +44,8 @@ def lay_out(job: Job, cargo: Cargo, keep_days: int | None) -> Cleared:
         _keep_caches_local(job)
     _unload(job, cargo, directory)
     write_json(f"{directory}/job.json", asdict(job))
-    units.unpack(directory, "rank.py", *(f"workers/{name}" for name in job.workers))
-    if job.watch:
-        os.mkdir(f"{directory}/.watch")
-        units.copy_out("watch/in_rank.py", f"{directory}/.watch/sitecustomize.py")
+    units.unpack(directory, *(f"workers/{name}" for name in job.workers))
+    lay_out_entries(directory, hooked=not records.is_trial(job.kind))
     if not os.path.isabs(job.workdir):
         os.makedirs(f"{directory}/{job.workdir}", exist_ok=True)
     elif not os.path.isdir(job.workdir):
@@ -49,6 +55,17 @@ def lay_out(job: Job, cargo: Cargo, keep_days: int | None) -> Cleared:
         if job.container.engine == "docker" and local.is_shared(os.path.join(directory, job.workdir)):
             _try_mounts(job.container, directory, job.workdir)
     return cleared
+
+
+def lay_out_entries(directory: str, hooked: bool) -> None:
+    """The files through which the job's own Python enters node.pyz."""
+    entries = {"rank.py": ("starter", "main(directory, *sys.argv[1:])", "os.path.dirname(__file__)")}
+    if hooked:
+        os.mkdir(f"{directory}/{HOOK}")
+        entries[f"{HOOK}/sitecustomize.py"] = ("hook", "run(directory)", "os.path.dirname(os.path.dirname(__file__))")
+    for name, (module, call, place) in entries.items():
+        with open(f"{directory}/{name}", "w") as file:
+            file.write(_ENTRY.format(module=module, call=call, place=place))
 
 
 def start(job: Job) -> bool:
@@ -81,11 +98,15 @@ def _unload(job: Job, cargo: Cargo, directory: str) -> None:
         job.container.read_only += dict.fromkeys(used)
     if cargo.packages:
         used.append(tree := trees.shared(cargo, cargo.packages, sealed=False))
-        # Python reads .pth files only in its own site-packages.
-        lines = [line for name in entries(tree) if name.endswith(".pth") for line in read(f"{tree}/{name}").split("\n")]
-        job.overlay = [tree, *(f"{tree}/{line}" for line in lines if line and os.path.isdir(f"{tree}/{line}"))]
+        job.overlay = [tree, *(os.path.normpath(os.path.join(directory, root)) for root in cargo.import_roots)]
         if job.container:
             job.container.mounts.append(tree)
+    for name, listing in cargo.hub.items():
+        used.append(tree := trees.shared(cargo, listing, sealed=True))
+        os.makedirs(f"{directory}/.hub", exist_ok=True)
+        os.symlink(tree, f"{directory}/.hub/{name}")
+        if job.container:
+            job.container.read_only.append(tree)
     write(f"{directory}/.trees", "\n".join(used).encode(), 0o600)
 
 

@@ -62,7 +62,7 @@ def after_unit(directory: str) -> None:
 
 
 def ranks(directory: str) -> list[dict[str, Any]]:
-    return documents(directory, "rank-")
+    return documents(directory, "rank-") + documents(directory, "command.")
 
 
 def documents(directory: str, prefix: str) -> list[dict[str, Any]]:

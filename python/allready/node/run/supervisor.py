@@ -25,6 +25,7 @@ _LAST_WORDS_SECONDS = 2
 _TERMINATE_SECONDS = 5
 _SIGN_OF_LIFE_SECONDS = 60
 _QUIET_SECONDS = 5
+_HEAD_LEAVES_SECONDS = 10
 _WORTH_A_RESTART = ("failed", "lost", "deadline")
 
 
@@ -72,7 +73,7 @@ class Supervisor:
         elif not store.supervised(earlier):
             self._status["revival"] = earlier["revival"] if earlier else self._arrange_revival()
             self._status["restarts"] = earlier.get("restarts", 0)
-            self._status.update({"gpus": earlier["gpus"]} if "gpus" in earlier else {})
+            self._status.update({key: earlier[key] for key in ("gpus", "began") if key in earlier})
             self._post_notice()
             ending = self._run_with_restarts(earlier)
             if self._turn:
@@ -207,7 +208,7 @@ class Supervisor:
         """Its logs stay, and the next run adds to them."""
         store.sweep(self._directory)
         self._status.pop("out_of_memory", None)
-        for name in ("stopping", *(f"rank-{rank}.json" for rank in self._job.ranks)):
+        for name in ("stopping", "command.json", *(f"rank-{own['rank']}.json" for own in store.ranks(self._directory))):
             with contextlib.suppress(OSError):
                 os.unlink(f"{self._directory}/{name}")
 
@@ -220,8 +221,7 @@ class Supervisor:
             return []
         began = time.monotonic()
         while self._process and self._process.poll() is None:
-            latest = sorted(store.ranks(self._directory), key=lambda rank: rank["started"])[-len(self._job.ranks) :]
-            alive = sorted(rank["rank"] for rank in latest if "exit" not in rank)
+            alive = sorted({rank["rank"] for rank in store.ranks(self._directory) if "exit" not in rank})
             if not alive or time.monotonic() - began > store.grace(self._directory):
                 return alive
             time.sleep(0.05)
@@ -259,6 +259,7 @@ class Supervisor:
                     os.utime(f"{self._directory}/running")
             if self._process is None and peers.port:
                 self._status["restarts"] = peers.restarts
+                self._status.setdefault("began", time.time())
                 self._record()
                 self._process = self._launch(peers.port)
                 peers.started()
@@ -267,15 +268,27 @@ class Supervisor:
                 _say(f"Waiting up to {job.rejoin_seconds:g} s for {', '.join(peers.absent())} to come back.")
             status = self._process.poll() if self._process else None
             outcome = self._launcher.outcome(job, self._directory) if self._process else None
+            if lookout:
+                peers.tell_whether_alone(lookout.is_alone(at_the_end=bool(outcome) and not finished))
             if outcome is False or (status and not outcome):
-                return Ending("failed", [job.node])
+                return self._failure(peers)
             if (outcome or status == 0) and not finished:
                 finished = True
                 peers.finished()
                 continue
+            if job.time_limit and time.time() - self._status.get("began", time.time()) > job.time_limit:
+                return Ending("time-limit", [], f"{job.time_limit:.0f}")
             if job.deadline_seconds and time.monotonic() - started > job.deadline_seconds:
                 return Ending("deadline", [], f"it had not ended after {job.deadline_seconds:g} s")
             time.sleep(0.05)
+
+    def _failure(self, peers: Heartbeat) -> Ending:
+        """A worker may fail just because its head is leaving, a moment before the head's command has ended."""
+        follows = self._job.end_with_first and self._job.node != self._job.nodes[0]
+        deadline = time.monotonic() + (_HEAD_LEAVES_SECONDS if follows else 0)
+        while not peers.ending and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return (follows and peers.ending) or Ending("failed", [self._job.node])
 
     def _launch(self, port: int) -> subprocess.Popen[bytes]:
         job, directory = self._job, self._directory

@@ -23,13 +23,10 @@ _MOST_NEW_GROUPS = 6
 def unpack(directory: str, *programs: str) -> None:
     """Copies the archive that we run from, out of an update's reach, and the files that the job's Python runs."""
     shutil.copyfile(_ARCHIVE, f"{directory}/node.pyz")
-    for name in programs:
-        copy_out(name, f"{directory}/{os.path.basename(name)}")
-
-
-def copy_out(program: str, to: str) -> None:
-    with zipfile.ZipFile(_ARCHIVE) as source, open(to, "wb") as file:
-        file.write(source.read(f"allready_node/run/{program}"))
+    with zipfile.ZipFile(_ARCHIVE) as source:
+        for name in programs:
+            with open(f"{directory}/{os.path.basename(name)}", "wb") as file:
+                file.write(source.read(f"allready_node/run/{name}"))
 
 
 def properties(stop_seconds: float, revives: bool = False) -> list[str]:

@@ -8,7 +8,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from ...system import entries, free_bytes, read, read_json, require_room
+from ...system import NodeError, entries, free_bytes, read, read_json, require_room
 from ..records import jobs_root
 from . import blobs, relay, trees
 from .blobs import Piece, Place
@@ -52,6 +52,16 @@ def survey(place: Place, wanted: dict[str, int], limit: int, peering: Peering | 
     if peering:
         found.relay = relay.start(root, peering.address, peering.peers, peering.token, peering.paths, peering.size)
     return found
+
+
+def holder_of(place: Place, listing: str) -> str | None:
+    """The depot, if it has this tree whole. It then counts as just used, and so stays."""
+    root = blobs.root_of(place)
+    with contextlib.suppress(OSError, NodeError):
+        os.utime(f"{root}/trees/{listing}")
+        if not missing(root, {entry.digest: entry.size for entry in trees.entries(trees.Cargo(root), listing)}):
+            return root
+    return None
 
 
 def missing(root: str, wanted: dict[str, int]) -> list[Piece]:

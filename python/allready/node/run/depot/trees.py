@@ -50,6 +50,10 @@ class Cargo:
     own_data: list[str] = field(default_factory=list)
     """Where data lies that comes with the project, and that the job gets a copy of."""
     packages: str | None = None
+    import_roots: list[str] = field(default_factory=list)
+    """Where the project's own packages lie, from the job's directory."""
+    hub: dict[str, str] = field(default_factory=dict)
+    """Repositories of Hugging Face, by their directories' names in its cache."""
     inline: dict[str, str] = field(default_factory=dict)
     """Blobs in base64, where all there is to send is so little that it comes with the request."""
 

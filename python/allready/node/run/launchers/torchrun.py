@@ -26,7 +26,7 @@ def options(job: Job, port: int) -> dict[str, str]:
 
 def command(job: Job, directory: str, port: int, restarts: int) -> list[str]:
     words = [f"--{name}={value}" for name, value in options(job, port).items()]
-    return [job.python, f"{directory}/rank.py", directory, str(restarts), *words]
+    return [job.python, f"{directory}/rank.py", "torchrun", str(restarts), *words]
 
 
 def outcome(job: Job, directory: str) -> bool | None:

@@ -1,10 +1,10 @@
-"""Runs inside each rank's own Python, as its `sitecustomize`, so that the script itself starts as it always does.
+"""Runs inside each Python of a job.
 
 This is someone else's process, so it does only what cannot be done from outside. It lets the supervisor read its
 memory, where the stack is. And one thread passes on, when asked, what torch has counted. That thread imports nothing,
 looks at no frame, takes no signal, shares no lock with the script, and has ended before Python does.
 
-torch's hooks are private, so each is tried, not assumed. Imports nothing of ours.
+torch's hooks are private, so each is tried, not assumed.
 """
 
 from __future__ import annotations
@@ -13,8 +13,6 @@ import _thread
 import atexit
 import contextlib
 import ctypes
-import importlib.machinery
-import importlib.util
 import json
 import os
 import signal
@@ -25,12 +23,14 @@ import time
 import types
 from typing import Any
 
-VARIABLE = "ALLREADY_WATCH"
+from ..inside import shape
+
 _RELAXED_CAPTURE_MODE = 2
 
 
 class Reporter:
-    def __init__(self, line: socket.socket) -> None:
+    def __init__(self, line: socket.socket, first_rank: int, accelerated: bool) -> None:
+        self._first_rank, self._accelerated = first_rank, accelerated
         self._line, self._pid, self._inode = line, os.getpid(), os.fstat(line.fileno()).st_ino
         self._running = _thread.allocate_lock()
         self._uncounted: set[str] = set()
@@ -66,7 +66,8 @@ class Reporter:
         """A thread that is inside torch when Python ends would abort the process. A forked child has no such thread."""
         if os.getpid() == self._pid and self._is_ours():
             with contextlib.suppress(OSError):
-                self._line.send(b'\n{"leaving": true}\n', socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
+                last = json.dumps({"leaving": True, "world": self._world() or _world_that_was()})
+                self._line.send(f"\n{last}\n".encode(), socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
             self._line.shutdown(socket.SHUT_RDWR)
             self._running.acquire(timeout=5)
 
@@ -84,10 +85,28 @@ class Reporter:
                     for group, name in names.items()
                 }
             answer["sequences"] = {name: self._sequence(hooks, group, name) for group, name in names.items()}
+        answer["world"] = self._world()
+        # Lightning's first process on a node makes itself a rank.
+        answer["rank"] = shape.lightning_rank(self._first_rank) if _is_lightnings() else None
         # Not before the script has made a group: a recorder reads its settings at first use.
         answer["dumps"] = {name: _dump(hooks, name, name in (calls or ())) for name in recorders if answer["sequences"]}
         answer.update(with_calls=calls is not None, cost=time.thread_time() - began)
         return json.dumps(answer).encode() + b"\n"
+
+    def _world(self) -> list[int] | None:
+        """This process's rank in the default group, and the group's size."""
+        with contextlib.suppress(KeyError, AttributeError, RuntimeError):
+            group = vars(sys.modules["torch.distributed.distributed_c10d"])["_world"].default_pg
+            if type(group) is sys.modules["torch._C._distributed_c10d"].ProcessGroup:
+                return [group.rank(), group.size()]
+        # Where `accelerate launch` sees no reason for a group, its process takes itself for the whole world.
+        with contextlib.suppress(KeyError, AttributeError):
+            if (
+                self._accelerated
+                and vars(sys.modules["accelerate.state"])["PartialState"]._shared_state["num_processes"] == 1
+            ):
+                return [0, 1]
+        return None
 
     def _sequence(self, hooks: Any, group: Any, name: str) -> int | None:
         """How many calls the group has begun. A subclass would run the script's code on our thread."""
@@ -97,6 +116,19 @@ class Reporter:
             except (AttributeError, RuntimeError):
                 self._uncounted.add(name)
         return None
+
+
+def _world_that_was() -> list[int] | None:
+    """A group may come and go between two questions, but it leaves torch's hook for exceptions behind."""
+    with contextlib.suppress(KeyError, ValueError):
+        if getattr(sys.excepthook, "__name__", "") == "_distributed_excepthook":
+            return [int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])]
+    return None
+
+
+def _is_lightnings() -> bool:
+    numbers = [os.environ.get(name, "") for name in ("LOCAL_RANK", "WORLD_SIZE", "NODE_RANK", "ALLREADY_NNODES")]
+    return all(map(str.isdigit, numbers)) and "RANK" not in os.environ
 
 
 def _dump(hooks: Any, recorder: str, with_calls: bool) -> str | None:
@@ -126,7 +158,8 @@ def _keep_out_of_cudas_way() -> None:
     torch._cuda_setDevice(next(filter(torch._cuda_hasPrimaryContext, range(torch._cuda_getDeviceCount()))))
 
 
-def _start(address: str) -> None:
+def start(address: str, rank: str | None, first_rank: int, accelerated: bool) -> None:
+    """`rank` is that of its attendant, if it has one. `accelerated` is for a child of `accelerate launch`."""
     line = socket.socket(socket.AF_UNIX)
     line.settimeout(2)
     line.connect(f"\0{address}")
@@ -139,35 +172,9 @@ def _start(address: str) -> None:
         "thread": ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))(),
         "code_type": id(types.CodeType),
     }
-    hello = {"purpose": "progress", "rank": int(os.environ["RANK"]), "interpreter": interpreter}
+    hello = {"purpose": "progress", "rank": rank and int(rank), "interpreter": interpreter}
     # Opened here, it can be read without the right to trace us, and from outside a container.
     with open("/proc/self/mem", "rb") as memory:
         socket.send_fds(line, [json.dumps(hello).encode() + b"\n"], [memory.fileno()])
     line.settimeout(None)
-    Reporter(line).start()
-
-
-def _refuse_breakpoint(*_: object, **__: object) -> None:
-    caller = sys._getframe(1)
-    raise SystemExit(
-        f"breakpoint() at {caller.f_code.co_filename}:{caller.f_lineno} needs a terminal, and a job's ranks have none."
-    )
-
-
-def _step_aside() -> None:
-    """Leaves the path as it would have been, and runs the `sitecustomize` that this file hides."""
-    here = os.path.dirname(__file__)
-    sys.path[:] = [entry for entry in sys.path if entry != here]
-    if rest := [entry for entry in os.environ.pop("PYTHONPATH", here).split(os.pathsep) if entry != here]:
-        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
-    if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
-        sys.modules["sitecustomize"] = hidden = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(hidden)
-
-
-if __name__ == "sitecustomize":
-    with contextlib.suppress(Exception):
-        _start(os.environ.pop(VARIABLE))
-    if "PYTHONBREAKPOINT" not in os.environ:
-        sys.breakpointhook = _refuse_breakpoint
-    _step_aside()
+    Reporter(line, first_rank, accelerated).start()

@@ -44,6 +44,8 @@ class Judge:
         self._now = now
         fresh = {node: word for node, (age, word) in heard.items() if age < _SILENT_SECONDS}
         views = {own["rank"]: load(View, own) for word in fresh.values() for own in word.get("views", [])}
+        views = {} if self._job.independent else views  # each node numbers its own
+        self._find_homes(views)
         silent = [node for node in self._job.nodes if node in heard and node not in fresh]
         seconds = self._follow_stall(views, silent)
         trial = self._try_paths(fresh, silent)
@@ -57,6 +59,13 @@ class Judge:
             "suspicion": suspicion and vars(suspicion),
             "doubt": "" if stuck else self._own_up(),
         }
+
+    def _find_homes(self, views: dict[int, View]) -> None:
+        """A node's command may start more ranks than it was told of, or fewer."""
+        nodes = self._job.nodes
+        if (size := max((view.world for view in views.values()), default=0)) and size != len(self._homes):
+            self._homes = {rank: nodes[rank * len(nodes) // size] for rank in range(size)}
+        self._homes.update({rank: view.node for rank, view in views.items() if self._homes.get(rank) != view.node})
 
     def _follow_stall(self, views: dict[int, View], silent: list[str]) -> float:
         """Returns how long the stall has lasted, if it still does."""

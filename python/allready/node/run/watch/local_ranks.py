@@ -24,12 +24,13 @@ _STATES: dict[str, State] = {"R": "computing", "D": "waiting for storage", "T": 
 _FASTEST, _SLOWEST = 0.08, 0.6
 # Samples are spaced by so many times what they cost: the rank, and us.
 _RANKS_SHARE, _OUR_SHARE = 400, 50
-_LOADING_SECONDS = 3
+_LOADING_SECONDS, _SELDOM = 3, 1
 
 
 @dataclass
 class _Rank:
-    number: int
+    number: int | None
+    """None until it turns out to be a rank."""
     pid: int
     identity: str | None
     line: socket.socket
@@ -39,6 +40,9 @@ class _Rank:
     asked: bool = False
     joined: bool = False
     leaving: bool = False
+    world: list[int] | None = None
+    counts: bool = True
+    """It stands for its rank. The others are asked seldom, and only to learn whether they join a group."""
     states: list[str] = field(default_factory=list)
 
     @property
@@ -63,6 +67,8 @@ class LocalRanks:
         self._listener.listen(256)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
+        self._worlds: dict[int, set[int]] = {}
+        """The ranks that have been seen here, by the size of their world."""
         self.inspectors: list[socket.socket] = []
 
     def close(self) -> None:
@@ -80,6 +86,16 @@ class LocalRanks:
             for key, _ in self._selector.select(min([deadline, *(rank.next_sample for rank in connected)]) - now):
                 with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                     self._read(key.fileobj, key.data) if key.data else self._accept()  # type: ignore[arg-type]
+
+    @property
+    def alone(self) -> bool:
+        """Whether there have been groups here, and each had all its ranks on this node."""
+        worlds = list(self._worlds.items())
+        return bool(worlds) and all(len(ranks) == size for size, ranks in worlds)
+
+    @property
+    def all_have_left(self) -> bool:
+        return all(own.leaving or own.line.fileno() < 0 for own in list(self._pythons))
 
     def ask_for_calls(self) -> None:
         for rank in self._ranks():
@@ -115,18 +131,28 @@ class LocalRanks:
         for message in filter(None, messages):
             if not caller.rank:
                 self._greet(line, caller, json.loads(message))
-            elif message.startswith(b'{"leaving"'):
-                caller.rank.leaving = True
             else:
                 with contextlib.suppress(json.JSONDecodeError):  # cut short by the rank's leaving
-                    _take(caller.rank, json.loads(message))
+                    self._hear(caller.rank, json.loads(message))
+
+    def _hear(self, python: _Rank, answer: dict[str, Any]) -> None:
+        leaving = "leaving" in answer
+        # At its end it can only guess at a group that is gone.
+        if (world := answer["world"]) and not (leaving and python.world):
+            python.world = world
+            self._worlds.setdefault(world[1], set()).add(world[0])
+        if python.number is None and not leaving:
+            python.number = world[0] if world and (world[1] > 1 or len(self._job.nodes) == 1) else answer["rank"]
+        python.leaving = python.leaving or leaving
+        if not leaving:
+            _take(python, answer)
 
     def _greet(self, line: socket.socket, caller: _Caller, hello: dict[str, Any]) -> None:
         if hello["purpose"] == "inspect":
             self.inspectors.append(line)
             return
         interpreter = Interpreter(caller.descriptors[0], **hello["interpreter"])
-        progress = Progress(hello["rank"], self._job.node, time.monotonic())
+        progress = Progress(hello["rank"] or 0, self._job.node, time.monotonic())
         caller.rank = _Rank(hello["rank"], caller.pid, processes.identity(caller.pid), line, interpreter, progress)
         self._pythons.append(caller.rank)
 
@@ -136,18 +162,25 @@ class LocalRanks:
         Of one that has hung up and lives on, as after an exec, nothing is known.
         """
         chosen: dict[int, _Rank] = {}
-        known = [own for own in self._pythons if own.line.fileno() >= 0 or own.ended]
-        for own in sorted(known, key=lambda own: (own.ended, not own.joined)):
-            if chosen.setdefault(own.number, own) is not own and own.ended:
-                self._pythons.remove(own)
+        known = [own for own in self._pythons if own.number is not None and (own.line.fileno() >= 0 or own.ended)]
+        for own in sorted(known, key=lambda own: (own.ended, not _is_in_its_place(own))):
+            chosen.setdefault(own.number or 0, own)
+        for own in self._pythons:
+            own.counts = own.number is not None and chosen.get(own.number) is own
+        self._pythons = [own for own in self._pythons if own.counts or not own.ended]
         return [own for _, own in sorted(chosen.items())]
+
+
+def _is_in_its_place(python: _Rank) -> bool:
+    """As opposed to a helper, or a child that has a world of its own."""
+    return python.joined and (not python.world or (python.world[0] == python.number and python.world[1] > 1))
 
 
 def _ask(rank: _Rank, now: float) -> None:
     """One question at a time. The stack is read when the answer comes, or now if the last one never did."""
     rank.next_sample = now + _SLOWEST
     if rank.asked:
-        rank.progress.take(now, rank.interpreter.stack(), None)
+        rank.progress.take(now, rank.interpreter.stack() if rank.counts else None, None)
         return
     rank.asked = True
     with contextlib.suppress(OSError):
@@ -157,6 +190,9 @@ def _ask(rank: _Rank, now: float) -> None:
 def _take(rank: _Rank, answer: dict[str, Any]) -> None:
     now, began = time.monotonic(), time.thread_time()
     rank.asked, rank.joined = False, rank.joined or bool(answer["sequences"])
+    if not rank.counts:
+        rank.next_sample = now + _SELDOM
+        return
     rank.progress.take(now, rank.interpreter.stack(), answer)
     pause = max(_FASTEST, _RANKS_SHARE * answer["cost"], _OUR_SHARE * (time.thread_time() - began))
     # Uneven, or the samples could keep step with the job.
@@ -165,6 +201,7 @@ def _take(rank: _Rank, answer: dict[str, Any]) -> None:
 
 def _view(rank: _Rank) -> View:
     view, stack = rank.progress.view(time.monotonic()), rank.progress.stack
+    view.rank, view.world, view.serving = rank.number or 0, rank.world[1] if rank.world else 0, stack.awaits_a_request
     if rank.ended:
         return replace(view, state="ended", call="")
     workers = processes.children(rank.pid) if stack.loading and view.still > _LOADING_SECONDS else []

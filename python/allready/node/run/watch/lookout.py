@@ -44,6 +44,13 @@ class Lookout(threading.Thread):
             if self._trial:
                 self._trial.close()
 
+    def is_alone(self, at_the_end: bool) -> bool:
+        """Whether the groups on this node have had no rank elsewhere. At the end, last words may be on their way."""
+        deadline = time.monotonic() + 1
+        while at_the_end and not self._ranks.all_have_left and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return self._ranks.alone
+
     def leave(self, seconds: float) -> Sight:
         self._leaving = True
         self.join(seconds)

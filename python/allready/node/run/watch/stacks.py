@@ -47,6 +47,15 @@ class Stack:
     def loading(self) -> bool:
         return self.passes_through("/torch/utils/data/")
 
+    @property
+    def awaits_a_request(self) -> bool:
+        """In an event loop with nothing to do, or at a listening socket."""
+        file, _, name = self.frames[0] if self.frames else ("", 0, "")
+        in_a_loop = file.endswith(("/selectors.py", "/asyncio/runners.py", "/uvloop/__init__.py")) and (
+            self.passes_through("/asyncio/") or self.passes_through("/socketserver.py")
+        )
+        return not self.loading and (in_a_loop or "/zmq/" in file or (file.endswith("/socket.py") and name == "accept"))
+
     def passes_through(self, path: str) -> bool:
         return any(path in file for file, _, _ in self.frames)
 

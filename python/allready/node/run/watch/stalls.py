@@ -188,7 +188,9 @@ def _behind(stuck: list[int], chain: list[_Wait], views: dict[int, View], homes:
         stall.patience = _JOINING
     if any(view.doing == "importing" and view.state != "stopped" for view in seen):
         stall.patience = _IMPORTING
-    if wait.call.name != _JOIN:
+    if any(view.serving for view in seen):
+        stall.doubt = "a rank waits for a request, as an idle server does"
+    elif wait.call.name != _JOIN:
         vague = _waiters([own for own in chain if not own.call.number])
         if len(seen) < len(stuck):
             stall.doubt = "some ranks are not watched"

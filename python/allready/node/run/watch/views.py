@@ -58,6 +58,10 @@ class View:
     in_call: float = 0
     """The function of torch.distributed that it is in, and for how many seconds."""
     joined: bool = False
+    world: int = 0
+    """The size of its default group."""
+    serving: bool = False
+    """It waits for a request from outside."""
     recorder: bool | None = None
     """Whether a Flight Recorder that we can read has its calls; None until the rank has joined."""
     unseen: bool = False

@@ -1,0 +1,125 @@
+"""Runs a rank, or a node's command, with a log of its own and a record of its exit, and tells it once to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+
+from . import shape
+
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_TORCHRUN_SECONDS = 30
+_NOT_FOUND = 127
+
+
+class Attendant:
+    def __init__(self, directory: str, name: str, rank: int) -> None:
+        """`name` is that of its two files."""
+        self._directory, self._name = directory, name
+        self._record: dict[str, object] = {"rank": rank, "started": time.time(), "is_command": name == "command"}
+        for sent in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(sent, lambda *_: self._record.update(told_to_stop=True))
+
+    def is_told(self) -> bool:
+        return bool(self._record.get("told_to_stop"))
+
+    def is_stopping(self) -> bool:
+        return os.path.exists(f"{self._directory}/stopping")
+
+    def run(self, command: list[str], env: dict[str, str], grace: float) -> int:
+        """Returns its status, negative for a signal."""
+        if self.is_stopping():
+            return 0
+        self._save()
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # what the command leaves running becomes ours
+        with open(f"{self._directory}/{self._name}.log", "ab") as log:
+            try:
+                # In a session of its own, it hears only from us, and so only once.
+                child = subprocess.Popen(
+                    command, env=env, stdout=log, stderr=log, start_new_session=True, preexec_fn=_die_with_us
+                )
+            except OSError as error:
+                log.write(f"allready: {error.filename} cannot be started as a command: {error.strerror}\n".encode())
+                self._save(exit=_NOT_FOUND, ended=time.time())
+                return _NOT_FOUND
+        while child.poll() is None and not (self.is_told() or self.is_stopping()):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(0.2)
+            _reap_orphans(child)
+        if child.poll() is None:
+            self._stop(child)
+        status = child.wait()
+        # A shell ends at once on SIGTERM, while the Python that it started is still saving.
+        while self.is_told() and any(_group(child.pid)):
+            time.sleep(0.2)
+        # It may have left the last of its writing to a process in the background.
+        if not (status or self.is_told()):
+            until(lambda: not _reap_orphans(child) or self.is_stopping(), grace)
+            self._record.update(left_running=_reap_orphans(child) and not self.is_stopping())
+        self._save(exit=status, ended=time.time())
+        # A container ends with us, and the ranks of a command are in sessions of their own.
+        while self._record["is_command"] and self.is_told() and _reap_orphans(child):
+            time.sleep(0.05)
+        return status
+
+    def _stop(self, child: subprocess.Popen[bytes]) -> None:
+        self._record.update(told_to_stop=True)
+        # Told to stop, a launcher kills its ranks at once or after 30 s, whatever the grace. They hear of it anyway.
+        launchers = [pid for pid in _group(child.pid) if self._record["is_command"] and shape.is_launcher(pid)]
+        for sent, to in ((signal.SIGSTOP, launchers), (signal.SIGTERM, [-child.pid]), (signal.SIGKILL, launchers)):
+            for pid in to:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, sent)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGCONT)  # or a stopped rank would never hear it
+        # torchrun's SIGKILL would reach only us, and leave the command's own children to the next attempt.
+        if not until(lambda: child.poll() is not None or self.is_stopping(), _TORCHRUN_SECONDS - 1):
+            os.killpg(child.pid, signal.SIGKILL)
+
+    def _save(self, **more: object) -> None:
+        self._record.update(more)
+        path, draft = f"{self._directory}/{self._name}.json", f"{self._directory}/.{self._name}"
+        try:
+            with open(draft, "w") as file:
+                json.dump(self._record, file)
+            os.replace(draft, path)
+        except OSError:  # on a full disk, the record still has the block that it had
+            with contextlib.suppress(OSError), open(path, "r+") as file:
+                file.write(json.dumps(self._record).ljust(500))
+
+
+def _reap_orphans(command: subprocess.Popen[bytes]) -> bool:
+    """Tells whether we still have a child."""
+    try:
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            command.poll() if ended.si_pid == command.pid else os.waitpid(ended.si_pid, 0)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _group(group: int) -> Iterator[int]:
+    """Its processes that have not ended."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+            state, _, own, *_ = file.read().rpartition(b")")[2].split()
+            if int(own) == group and state != b"Z":
+                yield int(pid)
+
+
+def until(holds: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return holds()
+
+
+def _die_with_us() -> None:
+    """torchrun's last resort reaches only this process."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)

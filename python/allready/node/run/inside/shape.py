@@ -1,0 +1,170 @@
+"""Telling other people's launchers the shape of the cluster, so that their ranks form one world."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import re
+import socket
+import sys
+import time
+from typing import Any
+
+# By the name of the program, or of the module after -m.
+_LAUNCHERS = {
+    "torchrun": "torchrun",
+    "torch.distributed.run": "torchrun",
+    "torch.distributed.launch": "torchrun",
+    "accelerate": "accelerate",
+    "accelerate-launch": "accelerate",
+    "accelerate.commands.launch": "accelerate",
+    "deepspeed": "deepspeed",
+    "ds": "deepspeed",
+    "deepspeed.launcher.runner": "deepspeed",
+    "deepspeed.launcher.launch": "its own",
+}
+# Options that take no value, of all three, with dashes for underscores.
+_SWITCHES = re.compile(
+    r"-[mq]|--(standalone|module|run-path|virtual-local-rank|cpu|multi-gpu|tpu.*|same-network|debug|quiet|save-pid"
+    r"|(no|use|dynamo-use|enable|force|elastic|downcast)-.*|bind-cores-to-rank)"
+)
+# Those that say where the nodes are, or how many. Scripts type them for one machine, or for another cluster.
+_TOPOLOGY = {
+    "torchrun": r"--(standalone|nnodes|node-rank|master-(addr|port)|local-addr|rdzv-(backend|endpoint|id))",
+    "accelerate": r"--(num-(machines|processes)|machine-rank|main-process-(ip|port)|rdzv-backend|cpu|multi-gpu|gpu-ids"
+    r"|deepspeed-(multinode-launcher|hostfile))",
+    "deepspeed": r"-[Hie]|--(hostfile|include|exclude|num-nodes|node-rank|master-(addr|port)|no-ssh|launcher)",
+}
+_FITTED = "ALLREADY_FITTED"
+_PARTING_SECONDS = 5
+
+
+def variables(directory: str, job: dict[str, Any], port: str) -> dict[str, str]:
+    """For a node's command. They include those that Kubeflow and LLaMA-Factory have made usual."""
+    address, hostfile = job["addresses"][job["node"]], f"{directory}/.hostfile"
+    with open(hostfile, "w") as file:
+        file.writelines(f"{job['addresses'][node]} slots={len(job['all_ranks'][node])}\n" for node in job["nodes"])
+    usual = {
+        "NNODES": str(len(job["nodes"])),
+        "NODE_RANK": str(job["nodes"].index(job["node"])),
+        "NPROC_PER_NODE": str(len(job["ranks"])),
+        "MASTER_ADDR": job["leader"],
+        "MASTER_PORT": port,
+    }
+    found = {f"ALLREADY_{name}": value for name, value in usual.items()}
+    found.update(ALLREADY_HOSTFILE=hostfile, ALLREADY_NODE_ADDR=address, VLLM_HOST_IP=address, SGLANG_HOST_IP=address)
+    if job["independent"]:
+        return found
+    found.update(usual, **{f"PET_{name}": value for name, value in usual.items()}, PET_LOCAL_ADDR=address)
+    if ":" in job["leader"]:
+        found["PET_RDZV_ENDPOINT"] = f"[{job['leader']}]:{port}"
+    return {**found, "FORCE_TORCHRUN": "1"}
+
+
+def arguments_of(pid: int | str) -> list[str]:
+    """Those after the interpreter's name. sys.argv lacks the interpreter's own."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read()).split("\0")[1:-1]
+    return []
+
+
+def launcher_in(arguments: list[str]) -> tuple[str, int] | None:
+    """Which launcher a Python with these arguments runs, and where the launcher's own arguments begin."""
+    at = next((index for index, word in enumerate(arguments) if not word.startswith("-")), len(arguments))
+    name = os.path.basename("".join(arguments[at : at + 1]))
+    if name == "accelerate":
+        return (name, at + 2) if arguments[at + 1 : at + 2] == ["launch"] else None
+    return (_LAUNCHERS[name], at + 1) if name in _LAUNCHERS else None
+
+
+def is_launcher(pid: int) -> bool:
+    return launcher_in(arguments_of(pid)) is not None
+
+
+def rank_of_this_process(first: int) -> int | None:
+    """If a launcher has just started it. `first` is the node's first rank."""
+    env = os.environ
+    if "RANK" in env:
+        return int(env["RANK"]) if "TORCHELASTIC_RUN_ID" in env or "CROSS_RANK" in env else None
+    # Lightning's first process on a node starts the others.
+    if env.get("LOCAL_RANK", "0") == "0":
+        return None
+    return lightning_rank(first)
+
+
+def lightning_rank(first: int) -> int:
+    env = os.environ
+    if "WORLD_SIZE" in env and "NODE_RANK" in env:
+        first = int(env["WORLD_SIZE"]) // int(env["ALLREADY_NNODES"]) * int(env["NODE_RANK"])
+    return first + int(env["LOCAL_RANK"])
+
+
+def fit(launcher: str, start: int, arguments: list[str], job: dict[str, Any]) -> None:
+    """Starts this process again, with the cluster's shape in place of what was typed. It returns the second time."""
+    if launcher not in _TOPOLOGY or os.environ.get(_FITTED) == str(os.getpid()):
+        if launcher in _TOPOLOGY and job["node"] != job["nodes"][0]:
+            atexit.register(_await_the_first_nodes_end, os.getpid())
+        return
+    env = {**os.environ, _FITTED: str(os.getpid())}
+    own = fitted(launcher, arguments[start:], env)
+    os.execve(sys.executable, [sys.executable, *arguments[:start], *own], env)
+
+
+def fitted(launcher: str, typed: list[str], env: dict[str, str]) -> list[str]:
+    """May add to `env`."""
+    options, rest = _options(typed)
+    kept = [word for name, words in options if not re.fullmatch(_TOPOLOGY[launcher], name) for word in words]
+    nodes, rank, each = (env[f"ALLREADY_{name}"] for name in ("NNODES", "NODE_RANK", "NPROC_PER_NODE"))
+    leader, port = env["ALLREADY_MASTER_ADDR"], env["ALLREADY_MASTER_PORT"]
+    if launcher == "torchrun":
+        where = f"--rdzv-endpoint=[{leader}]:{port}" if ":" in leader else f"--master-addr={leader}"
+        ours = [f"--nnodes={nodes}", f"--node-rank={rank}", where, f"--master-port={port}"]
+    elif launcher == "deepspeed":
+        ours = [f"--hostfile={env['ALLREADY_HOSTFILE']}", "--no_ssh", f"--node_rank={rank}"]
+        ours += [f"--master_addr={leader}", f"--master_port={port}"]
+    else:
+        # It divides the processes evenly, and starts this node's share.
+        ours = [f"--num_machines={nodes}", f"--machine_rank={rank}", f"--num_processes={int(each) * int(nodes)}"]
+        ours += [f"--main_process_ip={f'[{leader}]' if ':' in leader else leader}", f"--main_process_port={port}"]
+        ours += ["--rdzv_backend=static", "--deepspeed_multinode_launcher=standard", "--gpu_ids=all"]
+        ours += _accelerates_mode(dict(options), env)
+    return [*ours, *kept, *rest]
+
+
+def _options(typed: list[str]) -> tuple[list[tuple[str, list[str]]], list[str]]:
+    """A launcher's own options, each with its name, and then the script with its arguments."""
+    found, at = [], 0
+    while at < len(typed) and typed[at].startswith("-") and typed[at] != "--":
+        name = typed[at].partition("=")[0].replace("_", "-")
+        alone = "=" in typed[at] or _SWITCHES.fullmatch(name) or "".join(typed[at + 1 : at + 2]).endswith(".py")
+        found.append((name, typed[at : at + (1 if alone else 2)]))
+        at += len(found[-1][1])
+    return found, typed[at:]
+
+
+def _accelerates_mode(options: dict[str, list[str]], env: dict[str, str]) -> list[str]:
+    """With one GPU a node, or none, it would start one process and form no group, unless it is told of several."""
+    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/huggingface"
+    named = "=".join(options.get("--config-file", [])).partition("=")[2]
+    config = ""
+    with (
+        contextlib.suppress(OSError),
+        open(named or f"{home}/accelerate/default_config.yaml", errors="replace") as file,
+    ):
+        config = file.read()
+    if "--cpu" in options or re.search(r"use_cpu\W+true", config):
+        env["ACCELERATE_USE_CPU"] = "true"
+    has_a_mode = re.search(r"distributed_type\W+(DEEPSPEED|FSDP|MEGATRON)", config) and "--multi-gpu" not in options
+    return (
+        [] if has_a_mode or options.keys() & {"--use-deepspeed", "--use-fsdp", "--use-megatron-lm"} else ["--multi_gpu"]
+    )
+
+
+def _await_the_first_nodes_end(pid: int) -> None:
+    """The script's next launcher must not meet this one's store there, which is about to close."""
+    where, began = (os.environ["ALLREADY_MASTER_ADDR"], int(os.environ["ALLREADY_MASTER_PORT"])), time.monotonic()
+    with contextlib.suppress(OSError):
+        while os.getpid() == pid and time.monotonic() < began + _PARTING_SECONDS:
+            socket.create_connection(where, 1).close()
+            time.sleep(0.05)

@@ -1,0 +1,20 @@
+"""The user's own command, once on each node. `inside` tells its launchers where the others are."""
+
+from __future__ import annotations
+
+from ...system import read_json
+from .. import store
+from ..records import Job
+
+LOG = "command.log"
+
+
+def command(job: Job, directory: str, port: int, restarts: int) -> list[str]:
+    return [job.python, f"{directory}/rank.py", "command", str(restarts), str(port)]
+
+
+def outcome(job: Job, directory: str) -> bool | None:
+    """A script may try again after a failed launcher. But one that lacks `set -e` must not pass that off as success."""
+    if "exit" not in read_json(f"{directory}/command.json"):
+        return None
+    return not any(rank.get("exit") for rank in store.ranks(directory))

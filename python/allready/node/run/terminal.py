@@ -1,0 +1,91 @@
+"""`allready shell`: a shell in a job's directory and environment."""
+
+from __future__ import annotations
+
+import fcntl
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+from ..rpc.protocol import load
+from ..system import read, read_json
+from . import containers, store
+from .records import Job
+
+# The command of a job that is there only for a shell. It ends with that, also if the connection has dropped.
+HOLDER = """
+import fcntl, os, time
+lock, deadline = os.environ["ALLREADY_JOB_DIR"] + "/.shell", time.monotonic() + 120
+while not os.path.exists(lock) and time.monotonic() < deadline:
+    time.sleep(0.2)
+time.sleep(1)
+fcntl.flock(open(lock, "a"), fcntl.LOCK_EX)
+"""
+
+
+@dataclass
+class Part:
+    nodes: list[str]
+    place: int
+    """This node's among them."""
+    address: str
+    running: bool
+    shell: list[str] | None
+    """The command that opens one. None for a job of an earlier release."""
+    only_at_its_address: list[int]
+    """Ports on which something listens there, and not at localhost."""
+
+
+@dataclass
+class Way:
+    part: Part
+    ssh: list[str]
+
+
+def locate(job: str, node: str) -> Part | None:
+    directory = store.locate(job, node)
+    if not (own := read_json(f"{directory}/job.json")):
+        return None
+    shell = [sys.executable, "-I", "-S", f"{directory}/node.pyz", "shell", directory] if "launcher" in own else None
+    address = own.get("addresses", {}).get(own["node"], own["leader"])
+    return Part(
+        own["nodes"], own["nodes"].index(own["node"]), address, store.running(directory), shell, _bound_to(address)
+    )
+
+
+def _bound_to(address: str) -> list[int]:
+    """The kernel prints an address in words of four bytes, each in the machine's order."""
+    packed = ipaddress.ip_address(address).packed
+    shown = "".join(f"{int.from_bytes(packed[at : at + 4], sys.byteorder):08X}" for at in range(0, len(packed), 4))
+    rows = [row.split() for table in ("tcp", "tcp6") for row in read(f"/proc/net/{table}").splitlines()[1:]]
+    return [int(row[1].partition(":")[2], 16) for row in rows if row[3] == "0A" and row[1].startswith(f"{shown}:")]
+
+
+def open_shell(directory: str) -> None:
+    with open(f"{directory}/.shell", "a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        said = ""
+        while store.running(directory) and "began" not in (status := read_json(f"{directory}/status.json")):
+            if status.get("waiting_for", "") not in ("", said):
+                print(f"Waiting for {(said := status['waiting_for'])}.", file=sys.stderr)
+            time.sleep(0.2)
+        job = load(Job, read_json(f"{directory}/job.json"))
+        if not store.running(directory) and job.command[-1:] == [HOLDER]:
+            sys.exit("The job has ended before its shell was opened.")
+        command, workdir = [job.python, f"{directory}/rank.py", "shell"], os.path.join(directory, job.workdir)
+        if job.container:
+            containers.ensure_image(job.container)
+            command = containers.command(job.container, directory, command, workdir, terminal=os.isatty(0))
+        shell = subprocess.Popen(command, cwd=workdir)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for what runs in the shell
+        # A shell that has no job any more must not go on using its GPUs.
+        while shell.poll() is None and (job.command[-1:] != [HOLDER] or store.running(directory)):
+            time.sleep(0.3)
+        if shell.poll() is None:
+            shell.send_signal(signal.SIGHUP)
+            sys.exit("\nThe job has ended, and its shell with it.")
+        sys.exit(shell.returncode)
