@@ -1,12 +1,12 @@
 """Why a job ended: the first real error, and not the connection resets that follow from it."""
 
 import re
-import shlex
 import signal
 from collections import Counter
 from dataclasses import replace
 
 from allready.diagnose.logs import root_cause
+from allready.jobs import advice
 from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Severity
 from allready.node.run.records import Rank, Report
@@ -17,6 +17,7 @@ _TRACEBACK_LINES = 30
 _NATIVE_FRAME = re.compile(r"(\[rank\d+\]: ?)?(frame #\d+:|#\d+ \S|Exception raised from |C\+\+ CapturedTraceback|$)")
 # After these, torch may print many lines about its flight recorder before the process ends.
 _TELLING = re.compile(r" NCCL WARN |Operation timed out after|Aborting process on rank|Watchdog caught")
+_RELAYED = re.compile("ChildFailedError|exits with return code|CalledProcessError|Child process with PID")
 
 
 def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]:
@@ -30,6 +31,11 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         return [Finding("gpu-busy", "error", busy.nodes, evidence, described()["gpu-busy"].fix)]
     if reasons == {"succeeded"} and all(endings.values()):
         return []
+    for report in reports.values():
+        if report.ending and report.ending.reason == "separate":
+            return [advice.separate_worlds(report)]
+        if report.ending and report.ending.reason == "time-limit":
+            return [advice.time_limit(report.ending.detail, report)]
     if (full := [node for node, report in reports.items() if report.disk_full]) and "stopped" not in reasons:
         evidence = f"When the job failed, the disk or quota that holds {reports[full[0]].directory} was full."
         first = [rank_failure(*failure) for failure in failed_ranks(reports) if not is_consequence(*failure[1:])][:1]
@@ -41,7 +47,7 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         return [Finding("host-oom", "error", starved, evidence, fix)]
     if dead := [node for node, ending in endings.items() if ending is None]:
         evidence = "The job's supervisor there ended without a word: the node restarted, or it was killed."
-        fix = f"See `journalctl` there around that time.{_going_on_without(dead, reports)}"
+        fix = f"See `journalctl` there around that time.{advice.going_on_without(dead, next(iter(reports.values())))}"
         return [Finding("peer-lost", "error", dead, evidence, fix)]
     if "no-port" in reasons:
         ending = next(e for e in endings.values() if e and e.reason == "no-port")
@@ -109,17 +115,24 @@ def failed_ranks(reports: dict[str, Report]) -> list[tuple[str, Report, Rank]]:
     """Those on the node that raised the alarm first, then by time: clocks differ between nodes."""
     blamed = Counter(node for report in reports.values() if report.ending for node in report.ending.nodes)
     found = [(node, r, rank) for node, r in reports.items() for rank in r.ranks if rank.exit and r.left_by_itself(rank)]
+    # A launcher only repeats what its rank has said.
+    spoke = {node for node, _, rank in found if not rank.is_command}
+    found = [
+        (n, r, rank)
+        for n, r, rank in found
+        if not (rank.is_command and n in spoke and _RELAYED.search(r.tails.get(rank.log, "")))
+    ]
     return sorted(found, key=lambda item: (-blamed[item[0]], item[2].ended))
 
 
 def is_consequence(report: Report, rank: Rank) -> bool:
     """The rank only complained that another had gone, or never came."""
-    words = last_words(report.tails.get(f"rank-{rank.rank}.log", ""))
+    words = last_words(report.tails.get(rank.log, ""))
     return rank.exit != -signal.SIGKILL and root_cause.only_consequences(words)
 
 
 def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
-    status, log = rank.exit or 0, f"rank-{rank.rank}.log"
+    status, log = rank.exit or 0, rank.log
     how = (
         f"was killed by signal {-status} ({signal.strsignal(-status)})"
         if status < 0
@@ -130,10 +143,16 @@ def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
     cause: Cause
     if status == -signal.SIGKILL:
         cause, fix = "host-oom", "Unless someone killed it, memory ran out: `sudo dmesg | grep -i oom` there tells."
+    elif not_sent := advice.file_not_sent(words, report):
+        cause, fix = "file-not-sent", not_sent
     else:
         cause, fix = root_cause.cause_of(words) or ("user-exception", "")
     return Finding(
-        cause, "error", [node], f"Rank {rank.rank} on {node} {how}.\n{words}".strip(), f"{fix} {where}".strip()
+        cause,
+        "error",
+        [node],
+        f"{str(rank).capitalize()} on {node} {how}.\n{words}".strip(),
+        f"{fix} {where}".strip().replace("\n ", "\n"),
     )
 
 
@@ -154,23 +173,15 @@ def _silence(reports: dict[str, Report]) -> Finding:
     ending = next(ending for ending in endings if nodes[0] in ending.nodes)
     if ending.reason == "unjoined":
         return Finding("port-blocked", "error", nodes, f"It never joined the job: {ending.detail}.", "allready check")
-    fix = f"allready check{_going_on_without(nodes, reports)}"
+    fix = f"allready check{advice.going_on_without(nodes, next(iter(reports.values())))}"
     return Finding("peer-lost", "error", nodes, f"The job lost touch with it: {ending.detail}.", fix)
-
-
-def _going_on_without(lost: list[str], reports: dict[str, Report]) -> str:
-    report = next(iter(reports.values()))
-    left = [node for node in report.nodes if node not in lost]
-    words = list(report.relaunch)
-    if resume := next((word for word in words if word.startswith("--resume ")), None):
-        words.insert(words.index(resume) + 1, shlex.join(word for node in lost for word in ("--without", node)))
-    line = " ".join(["allready launch --hosts", shlex.quote(",".join(left)), *words])
-    return f"\nTo go on with the nodes that are left: {line}" if left and report.relaunch else ""
 
 
 def _torchrun_failure(reports: dict[str, Report]) -> list[Finding]:
     for node, report in reports.items():
-        words = last_words(report.tails.get("torchrun.log", "")) or (report.ending.detail if report.ending else "")
+        words = last_words(report.tails.get("torchrun.log", report.tails.get("command.log", ""))) or (
+            report.ending.detail if report.ending else ""
+        )
         at_fault = report.ending is not None and report.ending.reason == "failed" and node in report.ending.nodes
         if at_fault and not report.ranks and not root_cause.only_consequences(words):
             evidence = f"torchrun failed on {node} before any rank started.\n{words}"
@@ -187,7 +198,7 @@ def _stalled(reports: dict[str, Report], failures: list[tuple[str, Report, Rank]
     early = [item for item in others if item[1].left_by_itself(item[2])]
     suspects = early or others
     if suspects:
-        named = ", ".join(f"rank {rank.rank} on {node}" for node, _, rank in suspects[:8])
+        named = ", ".join(f"{rank} on {node}" for node, _, rank in suspects[:8])
         nodes = list(dict.fromkeys(node for node, _, _ in suspects))
         evidence = f"{named} {'left' if early else 'stopped answering'} while the others waited."
     else:
@@ -195,7 +206,7 @@ def _stalled(reports: dict[str, Report], failures: list[tuple[str, Report, Rank]
         evidence = "torchrun there never reached the rendezvous." if nodes else "Every rank waited for another."
     if failures:
         node, report, rank = failures[0]
-        said = last_words(report.tails[f"rank-{rank.rank}.log"]).rpartition("\n")[2]
-        evidence += f"\nRank {rank.rank} on {node} said: {said[:400]}"
+        said = last_words(report.tails[rank.log]).rpartition("\n")[2]
+        evidence += f"\n{str(rank).capitalize()} on {node} said: {said[:400]}"
     fix = "See that every rank makes the same collective calls; `allready check` rules out the network."
     return Finding("collective-mismatch" if early else "peer-lost", "error", nodes, evidence, fix)

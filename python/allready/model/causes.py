@@ -14,12 +14,13 @@ Cause = Literal[
     "unsupported-hardware", "driver-missing", "driver-too-old", "driver-mismatch", "gpu-arch-unsupported",
     "build-tools-missing", "gpu-count", "gpu-fault", "p2p-blocked", "fabric-manager", "rdma-config", "gpu-busy",
     "gpu-oom", "host-oom", "collective-mismatch", "peer-lost", "rpc-timeout", "user-exception", "wrong-result",
-    "rank-stuck", "slow-rank", "ranks-missing",
+    "rank-stuck", "slow-rank", "ranks-missing", "separate-worlds", "time-limit", "file-not-sent", "offline-download",
     "library-mismatch", "package-missing", "shared-storage", "proxy",
     "slow-node", "slow-link", "slow-fabric", "slow-software", "slow-unexplained", "regression", "history-damaged",
     "environment-missing", "duplicate-node", "account-clash", "port-exposed", "no-systemd", "reboot-pending",
     "restart-pending", "driver-unsupported", "driver-held", "toolkit-missing", "stack-unverified", "setting-unused",
     "cabling", "pcie-narrow", "slow-device", "node-drained", "stale-inventory", "login-unavailable",
+    "build-failed",
     "files-differ", "in-use", "download-failed", "task-failed", "job-stopped", "interrupted", "bad-input", "lab-failed",
 ]
 # fmt: on

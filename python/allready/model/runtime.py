@@ -5,6 +5,7 @@ import itertools
 from allready.model.cluster import Cluster
 from allready.node.facts.gpu.smi import Card
 from allready.node.run.containers import Container
+from allready.node.run.depot.blobs import Place
 
 
 def python(cluster: Cluster, node: str) -> str:
@@ -22,6 +23,10 @@ def container(cluster: Cluster, node: str, mounts: tuple[str, ...] = ()) -> Cont
         # Devices named here survive a reload of systemd; those that only --gpus adds do not.
         gpu_options = ["--gpus=all", *(f"--device={path}" for path in cluster.surveys[node].gpus.device_files)]
     return Container(cluster.shared.runtime, engine.image, gpu_options, list(mounts))
+
+
+def depot(cluster: Cluster) -> Place:
+    return "docker" if cluster.shared.runtime == "docker" else "home"
 
 
 def visible_cards(cluster: Cluster, node: str, count: int) -> list[Card]:

@@ -15,15 +15,37 @@ _NAMES_THE_CAUSE, _CONSEQUENCE, _ONLY_SAYS_FAILED = 80, 46, 28
 _MISSING = re.compile(r"(?:No module named|metadata was found for) '?([\w-]+)|pip install (?:-\S+ )*['\"]?([\w-]+)")
 # Modules whose package has another name.
 _PACKAGES = {
+    "Bio": "biopython",
+    "Crypto": "pycryptodome",
+    "OpenSSL": "pyOpenSSL",
     "PIL": "pillow",
+    "absl": "absl-py",
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "clip": "openai-clip",
     "cv2": "opencv-python-headless",
+    "dateutil": "python-dateutil",
     "dotenv": "python-dotenv",
+    "faiss": "faiss-cpu",
+    "fitz": "pymupdf",
+    "git": "GitPython",
+    "google": "protobuf",
+    "grpc": "grpcio",
     "hydra": "hydra-core",
-    "pkg_resources": "setuptools",
+    "jwt": "PyJWT",
+    "open_clip": "open-clip-torch",
+    "pkg_resources": "'setuptools<81'",
+    "pynvml": "nvidia-ml-py",
+    "ruamel": "ruamel.yaml",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
-    "yaml": "pyyaml",
+    "whisper": "openai-whisper",
+    "yaml": "PyYAML",
+    "zmq": "pyzmq",
 }
+_HUB_REPOSITORY = re.compile(
+    r"huggingface\.co/(?:api/(?:models/)?)?((?:datasets/)?[\w.-]+(?:/[\w.-]+)?)/(?:resolve|revision|tree)/"
+)
 
 
 def outcome(paths: list[str]) -> Outcome:
@@ -73,7 +95,9 @@ def _fix(cause: Cause, hit: Hit) -> str:
     if cause == "package-missing" and (found := _MISSING.search(hit.lines)):
         name = found[1] or found[2]
         option = f"--with {_PACKAGES.get(name, name)}"
-        return f"Add it to the job: allready launch {option}. If it is your own module, see that the project holds it."
+        return f"Add it to the job: allready launch {option}. If the project has or declares it, use --with-project."
+    if cause == "offline-download" and (found := _HUB_REPOSITORY.search(hit.lines)):
+        return f"Send it from your machine: allready launch --hf {found[1]}"
     return hit.rule.fix if hit.rule.fix and cause == hit.rule.causes[0] else described()[cause].fix
 
 
