@@ -2,7 +2,7 @@
 - name: See that there is a cluster
   ansible.builtin.import_playbook: request.yml
 
-- name: Stop `job`
+- name: Stop `job` and `more_jobs`, or all with `my_jobs`
   hosts: cluster
   gather_facts: false
   vars:
@@ -20,18 +20,19 @@
     - name: Stop the job
       allready.cluster.manage:
         step: stop
-        request: "{{ __allready_scope.value.request }}"
+        jobs: "{{ __allready_scope.value.jobs }}"
+        grace: "{{ __allready_scope.value.request.grace }}"
       when: inventory_hostname in __allready_scope.value.selected
       register: __allready_news
 
     - name: Stop another user's job
       allready.cluster.manage:
         step: intervene
-        request: "{{ __allready_scope.value.request }}"
+        grace: "{{ __allready_scope.value.request.grace }}"
         news: "{{ __allready_news.value }}"
       vars:
         ansible_become: true
-      when: __allready_news.value.foreign | default(none) is not none
+      when: (__allready_news.value | default({})).values() | selectattr('foreign') | length > 0
       register: __allready_intervened
 
     - name: Sum up

@@ -30,8 +30,8 @@ def environment_words(action: Any) -> str:
     return str(action._compute_environment_string())
 
 
-def ssh_words(connection: Any, host: str, command: str) -> list[bytes]:
-    return list(connection._build_command(connection.get_option("ssh_executable"), "ssh", host, command))
+def ssh_words(connection: Any, host: str) -> list[str]:
+    return [word.decode() for word in connection._build_command(connection.get_option("ssh_executable"), "ssh", host)]
 
 
 def never_a_template(text: str) -> dict[str, str]:

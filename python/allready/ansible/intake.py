@@ -13,6 +13,7 @@ from allready.config.concerns import CONCERNS, Concern
 from allready.config.request import Request
 from allready.config.scope import Scope, chosen_by_tags
 from allready.config.settings import PREFIX
+from allready.files import variables
 from allready.model.errors import InputError
 from allready.node.run.records import is_trial
 from allready.report import metrics
@@ -51,7 +52,7 @@ class Intake(Step):
         if launching:
             workload.vet(asked)
             asked = asked if workload.command == "bench" else replace(asked, metrics_file=None)
-        for name in (name for name in needs if not getattr(asked, name)):
+        for name in (name for name in needs if not (getattr(asked, name) or (name == "job" and asked.my_jobs))):
             raise InputError(f"This playbook needs the variable {name}.", f"Give it: -e {name}=...")
         ways = {node: " ".join(str(own.get(key, "")) for key in _ADDRESSING) for node, own in given.items()}
         identities = {node: hashlib.sha256(f"{node} {way}".encode()).hexdigest()[:12] for node, way in ways.items()}
@@ -67,8 +68,10 @@ class Intake(Step):
             raise InputError(f"{asked.drain_node!r} is not a node of this cluster.", "`allready status` lists them.")
         if asked.metrics_file:
             metrics.require_writable(asked.metrics_file)
-        if job := asked.resume_job if launching else "job" in needs and asked.job:
-            scope = replace(scope, needs_id=not request.FULL_ID.fullmatch(job))
+        jobs = list(
+            filter(None, [asked.resume_job] if launching else [asked.job, *asked.more_jobs] if "job" in needs else [])
+        )
+        scope = replace(scope, jobs=jobs, needs_id=asked.my_jobs or not all(map(request.FULL_ID.fullmatch, jobs)))
         scope = replace(scope, has_extras=bool(asked.resume_job or asked.with_packages))
         if asked.network_only:
             chosen = [concern for concern in chosen if not CONCERNS[concern].needs_stack]
@@ -87,7 +90,7 @@ class Intake(Step):
                 given[name] = self.variables[name]
             elif PREFIX + name in self.variables:
                 given[name] = self._templar.template(self.variables[PREFIX + name])
-        return schema.load(Request, given)
+        return variables.resolved(schema.load(Request, given))
 
     def _variables_of(self, node: str) -> Any:
         own = compat.variables_on(self._task, node)

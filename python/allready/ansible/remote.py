@@ -73,9 +73,21 @@ class NodeStep(Step):
         with connected(seconds):
             self._low_level_execute_command(shlex.join(words))
 
+    def upload(self, path: str, to: str) -> None:
+        with connected(HOURS):
+            self._connection.put_file(path, to)
+
     def download(self, path: str, to: str) -> None:
         with connected(HOURS):
             self._connection.fetch_file(path, to)
+
+    def ssh_words(self) -> list[str]:
+        """With which Ansible reaches this node, ending in its name. None are needed for this machine itself."""
+        if self._connection.transport == "local":
+            return []
+        if self._connection.transport != "ssh":
+            raise NodeError(f"This needs Ansible's connection ssh, and the node has {self._connection.transport}.")
+        return compat.ssh_words(self._connection, self._connection.get_option("host") or self.node)
 
     def open_stream(self, command: str) -> "subprocess.Popen[bytes] | None":
         """Ansible's own way keeps all output in memory. None where the connection is not a plain ssh with a key."""
@@ -86,9 +98,7 @@ class NodeStep(Step):
             or connection.get_option("pkcs11_provider")
         ):
             return None
-        words = compat.ssh_words(
-            connection, connection.get_option("host") or self.node, shlex.join(["/bin/sh", "-c", command])
-        )
+        words = [*self.ssh_words(), shlex.join(["/bin/sh", "-c", command])]
         return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def _direct(self, request: dict[str, Any], data: bytes = b"") -> Any:

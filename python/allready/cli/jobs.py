@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from allready.cli.target import Target, on_cluster
+from allready.model.errors import InputError
 from allready.model.findings import Outcome
 
 app = typer.Typer()
@@ -59,11 +60,13 @@ def inspect(target: Target, job: JobId) -> Outcome:
     return target.play("inspect", {"job": job}).outcome
 
 
-@app.command(epilog="Example: allready stop 20261225-101500-a1b2")
+@app.command(epilog="Example: allready stop 20261225-101500-a1b2 tune")
 @on_cluster
-def stop(target: Target, job: JobId) -> Outcome:
-    """Stop a job on all its nodes."""
-    return target.play("stop", {"job": job}).outcome
+def stop(target: Target, jobs: Annotated[list[str] | None, typer.Argument(metavar="[JOB]...")] = None) -> Outcome:
+    """Stop jobs on all their nodes."""
+    if not (jobs or target.options["my_jobs"]):
+        raise InputError("stop needs a job.", "Name one or more, or add --mine for all of yours.")
+    return target.play("stop", {"job": jobs[0], "more_jobs": jobs[1:]} if jobs else {}).outcome
 
 
 @app.command(epilog="Example: allready fetch 20261225-101500-a1b2 -o results")

@@ -1,5 +1,7 @@
 """How a variable of a request is typed on a command line, and printed as one again."""
 
+import os
+import re
 import shlex
 from dataclasses import Field, dataclass, fields
 from typing import Any
@@ -46,7 +48,7 @@ argument = option
 
 def declared(kind: Any, command: str | None = None) -> list[tuple[Field[Any], Typed]]:
     found = [(spec, spec.metadata["typed"]) for spec in fields(kind)]
-    return [(spec, typed) for spec, typed in found if command is None or command in typed.commands]
+    return [(spec, typed) for spec, typed in found if command in typed.commands or (typed.commands and not command)]
 
 
 def described(spec: Field[Any]) -> str:
@@ -63,11 +65,18 @@ def as_typed(request: Any, command: str) -> list[str]:
             continue
         if not typed.placeholder:
             words.append(typed.flags[0])
-        elif isinstance(value, dict):  # a value may be a secret, so the line takes it from the user's shell
-            words += [f'{typed.flags[0]} {name}="${name}"' for name in value]
+        elif isinstance(value, dict):
+            own = {name: given for name, given in value.items() if name not in request.from_files}
+            words += [f"{typed.flags[0]} {shlex.quote(_assignment(name, given))}" for name, given in own.items()]
         else:
             items = list(map(str, value)) if isinstance(value, tuple) else [str(value)]
             words += [
                 f"{typed.flags[0]} {shlex.quote(item)}" for item in (items if typed.repeats else [",".join(items)])
             ]
     return words
+
+
+def _assignment(name: str, value: str) -> str:
+    """People paste these lines in public. So what may be a secret is to come from their shell."""
+    secret = re.search("TOKEN|KEY|SECRET|PASS|AUTH|CRED", name.upper().replace("TOKENIZERS", "")) or "@" in value
+    return name if secret or os.environ.get(name) == value else f"{name}={value}"

@@ -23,7 +23,19 @@ _NAME = values.matching(
     r"(?!last$)[^\W\d][\w.-]{0,63}", "Give up to 64 letters, digits, dots and dashes, a letter first, and not `last`"
 )
 
+_STATES = ("waiting", "running", "succeeded", "failed", "stopped")
 _REASON = values.matching(r"[^\x00-\x1f]{1,200}", "Give one line of up to 200 characters")
+
+
+def _repositories(value: object) -> tuple[str, ...]:
+    advice = "Give a name such as openai-community/gpt2 or datasets/ORG/NAME, with @REVISION if you wish"
+    return tuple(
+        map(values.matching(r"(datasets/)?\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*(/\w[\w.-]*)*)?", advice), words(value))
+    )
+
+
+def _states(value: object) -> tuple[str, ...]:
+    return tuple(map(choice(*_STATES), words(value)))
 
 
 def _minutes(value: object) -> float:
@@ -34,7 +46,11 @@ def _minutes(value: object) -> float:
 
 # Sets of the commands that take an option.
 _JOBS, _BENCH, _LAUNCH = "launch bench", "bench", "launch"
-_ALL_JOBS = "launch bench burn-in"
+_ALL_JOBS, _WITH_FILES = "launch shell bench burn-in", "launch shell"
+_FOR_A_SCRIPT = (
+    *("detach", "max_restarts", "job_data", "job_packages", "job_requirements", "resume_job", "no_python"),
+    *("per_node", "independent", "end_with_first", "time_limit", "with_project", "hf_repositories"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,46 +65,85 @@ class Request:
     node_names: tuple[str, ...] = option("--hosts A,B", _ALL_JOBS, (), words, "use these nodes, in this order")
     nproc_per_node: tuple[int, ...] = option(
         "--nproc-per-node P[,P...]",
-        _JOBS,
+        "launch shell bench",
         (),
         _numbers(1, 1024),
         "processes on every node, or on each",
         unset="one a GPU",
     )
     job_env: dict[str, str] | None = option(
-        "--env K=V", _ALL_JOBS, None, values.environment, "a variable for the job", repeats=True, secret=True
+        "--env NAME[=VALUE]",
+        _ALL_JOBS,
+        None,
+        values.environment,
+        "a variable for the job; a name alone passes on this shell's",
+        repeats=True,
+        secret=True,
     )
+    env_files: tuple[str, ...] = option(
+        "--env-file FILE", _ALL_JOBS, (), paths, "a file of such variables", repeats=True
+    )
+    from_files: tuple[str, ...] = argument("", "", (), words, "which of the variables those have given")
     script: str | None = argument("SCRIPT", _LAUNCH, None, text, "the script to run in place of the benchmark")
     script_args: tuple[str, ...] = argument("ARG", _LAUNCH, (), values.arguments, "its arguments, as a list")
     script_is_module: bool = switch("-m --module", _LAUNCH, "the script names a module, as with `python -m`")
     no_python: bool = switch("--no-python", _LAUNCH, "the script is any program; a `.sh` file needs no such flag")
-    job_name: str | None = option("--name NAME", _LAUNCH, None, _NAME, "a name that stands for the job's id")
+    per_node: bool = switch("--per-node", _LAUNCH, "run the command once on each node, where it starts its own ranks")
+    independent: bool = switch("--independent", _LAUNCH, "the nodes are meant to work apart, each in its own world")
+    end_with_first: bool = switch("--end-with-first", _LAUNCH, "the job is over when the first node's part ends")
+    job_name: str | None = option("--name NAME", _WITH_FILES, None, _NAME, "a name that stands for the job's id")
     job_data: tuple[str, ...] = option(
-        "--data PATH", _LAUNCH, (), paths, "a model or a data set, sent once and cached", repeats=True
+        "--data PATH", _WITH_FILES, (), paths, "a model or a data set, sent once and cached", repeats=True
     )
     job_packages: tuple[str, ...] = option(
-        "--with REQUIREMENT", _LAUNCH, (), values.requirements, "a package for this job", repeats=True
+        "--with REQUIREMENT", _WITH_FILES, (), values.job_requirements, "a package for this job", repeats=True
     )
     job_requirements: tuple[str, ...] = option(
-        "--with-requirements FILE", _LAUNCH, (), paths, "a requirements file for this job", repeats=True
+        "--with-requirements FILE", _WITH_FILES, (), paths, "a requirements file for this job", repeats=True
     )
-    resume_job: str | None = option("--resume JOB", _LAUNCH, None, _JOB, "start with all that this earlier job wrote")
+    with_project: bool = switch("--with-project", _WITH_FILES, "install the project and what it declares")
+    job_torch: str | None = option(
+        "--torch cluster|own",
+        _WITH_FILES,
+        None,
+        choice("cluster", "own"),
+        "if packages want another torch: pass over that, or give the job its own",
+    )
+    refresh: bool = switch("--refresh", _WITH_FILES, "choose the packages' versions anew")
+    hf_repositories: tuple[str, ...] = option(
+        "--hf REPO",
+        _WITH_FILES,
+        (),
+        _repositories,
+        "a model of Hugging Face, or datasets/NAME, to load by name",
+        repeats=True,
+    )
+    resume_job: str | None = option(
+        "--resume JOB", _WITH_FILES, None, _JOB, "start with all that this earlier job wrote"
+    )
     prefer: tuple[str, ...] = option(
         "--prefer NODE",
-        "launch fetch",
+        "launch shell fetch",
         (),
         words,
         "whose copy counts where files differ; `project` for your own",
         repeats=True,
     )
     without: tuple[str, ...] = option(
-        "--without NODE", "launch fetch", (), words, "go on without the files of this node, which is down", repeats=True
+        "--without NODE",
+        "launch shell fetch",
+        (),
+        words,
+        "go on without the files of this node, which is down",
+        repeats=True,
     )
-    project: str | None = option("--project DIR", _LAUNCH, None, text, "what to send", unset="the script's repository")
-    shared: bool = switch("--shared", _LAUNCH, "send nothing: the project is on storage that all nodes mount")
+    project: str | None = option(
+        "--project DIR", _WITH_FILES, None, text, "what to send", unset="the script's repository"
+    )
+    shared: bool = switch("--shared", _WITH_FILES, "send nothing: the project is on storage that all nodes mount")
     detach: bool = switch("--detach", _LAUNCH, "return once the job has started")
-    wait_for_gpus: bool = switch("--wait", _LAUNCH, "wait until the GPUs are free")
-    share_gpus: bool = switch("--share-gpus", _JOBS, "run even on GPUs that someone else is using")
+    wait_for_gpus: bool = switch("--wait", _WITH_FILES, "wait until the GPUs are free")
+    share_gpus: bool = switch("--share-gpus", "launch shell bench", "run even on GPUs that someone else is using")
     max_restarts: int = option(
         "--max-restarts N", _LAUNCH, 0, whole(0, 1000), "restart after a failure or a reboot, up to N times"
     )
@@ -105,6 +160,9 @@ class Request:
     )
     stall_timeout: int | None = option(
         "--stall-timeout SECONDS", _LAUNCH, None, whole(5, 10**7), "end the job once it has been stuck for this long"
+    )
+    time_limit: str | None = option(
+        "--time DURATION", _WITH_FILES, None, values.duration, "stop the job after so long, such as 90m or 2-12:00:00"
     )
     no_watch: bool = switch("--no-watch", _LAUNCH, "do not watch the job for stuck and slow ranks")
     no_check: bool = switch("--no-check", "launch bench undrain", "go on without trying the nodes first")
@@ -135,13 +193,21 @@ class Request:
         "--metrics FILE", "check bench", None, text, "also write the result in Prometheus' text format"
     )
     all_jobs: bool = switch("--all", "jobs", "also other users' jobs that run or wait")
+    job_states: tuple[str, ...] = option(
+        "--state STATE", "jobs", (), _states, f"only those that are {', '.join(_STATES)}", repeats=True
+    )
+    last_jobs: int | None = option("--last N", "jobs", None, whole(1), "only the newest N")
     drain_node: str | None = argument("NAME", "drain undrain", None, text, "the node")
     drain_reason: str | None = option("--reason TEXT", "drain", None, _REASON, "what the members are told")
     leaving_user: str | None = argument(
         "NAME", "remove", None, text, "refuse while this member has jobs or unfetched results"
     )
     assume_yes: bool = switch("--yes", "remove", "go on though jobs run, or results are not fetched")
-    job: str | None = argument("JOB", "logs inspect stop fetch", None, _JOB, "the job")
+    job: str | None = argument("JOB", "logs inspect stop fetch shell forward", None, _JOB, "the job")
+    more_jobs: tuple[str, ...] = argument(
+        "JOB", "stop", (), lambda value: tuple(map(_JOB, words(value))), "further jobs"
+    )
+    my_jobs: bool = switch("--mine", "stop", "all of your jobs that run or wait")
     follow: bool = switch("-f --follow", "logs", "go on until the job ends")
     log_ranks: tuple[int, ...] = option("--rank R[,R...]", "logs", (), _numbers(0), "only these ranks", repeats=True)
     log_tail: int | None = option("--tail N", "logs", None, whole(0), "only the last N lines of each rank")
@@ -157,10 +223,8 @@ class Request:
     def __post_init__(self) -> None:
         if self.min_bytes and self.max_bytes and self.min_bytes > self.max_bytes:
             raise BadVariable("The smallest message is larger than the largest.", "Lower min_bytes.")
-        if (self.detach or self.max_restarts) and not self.script:
-            raise BadVariable("Detaching and max_restarts are for scripts, not for the benchmark.", "Leave them out.")
-        if (self.job_data or self.with_packages or self.resume_job or self.no_python) and not self.script:
-            raise BadVariable("Data, packages and resuming are for scripts, not for the benchmark.", "Name a script.")
+        if not self.script and (given := [name for name in _FOR_A_SCRIPT if getattr(self, name)]):
+            raise BadVariable(f"{given[0]} is for a script, not for the benchmark.", "Name a script, or leave it out.")
         if self.shared and (self.job_data or self.resume_job):
             raise BadVariable("With --shared, files stay where they are.", "Leave out --data and --resume.")
         if (self.without and not (self.resume_job or self.job)) or (
@@ -168,6 +232,8 @@ class Request:
         ):
             fix = "--without goes with --resume or fetch, and --prefer with --resume or fetch --merge."
             raise BadVariable("There are no nodes' files to choose among.", fix)
+        if self.my_jobs and self.job:
+            raise BadVariable("--mine stands for all of your jobs.", "Leave it out, or name no job.")
         if self.no_python and self.script_is_module:
             raise BadVariable("A module needs Python.", "Leave out -m, or --no-python.")
         if self.wait_for_gpus and (self.share_gpus or not self.script):
@@ -179,12 +245,14 @@ class Request:
         if self.any_nodes and (self.nodes or len(self.nproc_per_node) > 1):
             fix = "Leave out --nodes, and give one count of processes for all nodes."
             raise BadVariable("With --any-nodes, it is not known beforehand which nodes are used.", fix)
+        if self.stall_timeout and self.independent:
+            raise BadVariable("Nodes that work apart are not judged to be stuck.", "Leave out stall_timeout.")
         if self.stall_timeout and (self.no_watch or not self.script):
             raise BadVariable("stall_timeout needs a script that is watched.", "Leave it out, or leave out no_watch.")
 
     @property
     def with_packages(self) -> bool:
-        return bool(self.job_packages or self.job_requirements)
+        return bool(self.job_packages or self.job_requirements or self.with_project)
 
 
 def typed_again(request: Request, command: str) -> list[str]:

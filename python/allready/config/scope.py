@@ -28,6 +28,8 @@ class Scope:
     needs_plan: bool = True
     needs_id: bool = False
     """The request gives a job by its name, or by a part of its id."""
+    jobs: list[str] = field(default_factory=list)
+    """The ids of those that the request is about."""
     has_extras: bool = False
     """It resumes a job, or has packages of its own."""
     offered: list[str] = field(default_factory=list)

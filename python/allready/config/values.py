@@ -1,6 +1,7 @@
 """Parsers for what users give as variables. Each takes YAML's value or `-e`'s text, and raises ValueError."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -58,6 +59,24 @@ def size(value: Any) -> int:
     return int(match[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[(match[2] or "").upper()]
 
 
+def seconds_of(duration: str) -> int:
+    """Such as 90m or 1h30m, or as Slurm writes it: minutes, M:S, H:M:S, or D-H[:M[:S]]."""
+    units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+    if re.fullmatch(r"([0-9]{1,7}[dhms]){1,4}", duration):
+        return sum(int(count) * units[unit] for count, unit in re.findall(r"([0-9]+)(.)", duration))
+    if not re.fullmatch(r"([0-9]{1,4}-)?[0-9]{1,7}(:[0-9]{1,2}){0,2}", duration):
+        return 0
+    counts = re.split("[-:]", duration)
+    order = "dhms" if "-" in duration else "hms" if len(counts) == 3 else "ms"
+    return sum(int(count) * units[unit] for count, unit in zip(counts, order, strict=False))
+
+
+def duration(value: Any) -> str:
+    if not seconds_of(written := str(value).strip().lower()):
+        raise ValueError("Give a time such as 90m, 12h or 2d, or as for Slurm: 90, 12:00:00 or 2-0")
+    return written
+
+
 def subnet(value: Any) -> str:
     try:
         if "/" in str(value):
@@ -110,6 +129,13 @@ def requirements(value: Any) -> tuple[str, ...]:
     return tuple(sorted({str(Requirement(item)) for item in items}))
 
 
+def job_requirements(value: Any) -> tuple[str, ...]:
+    """Also URLs, and paths with a slash or a dot at the start."""
+    items = _as_list(value) or ([value] if re.search("://|^[./~]", str(value)) else None)
+    placed = [item for item in items or [] if isinstance(item, str) and re.search("://|^[./~]", item)]
+    return (*requirements([item for item in items if item not in placed] if items else value), *placed)
+
+
 def arguments(value: Any) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str | int | float) for item in value):
         raise ValueError("""Give a list, as in -e '{"script_args": ["--lr", "3e-4"]}'""")
@@ -118,9 +144,10 @@ def arguments(value: Any) -> tuple[str, ...]:
 
 def environment(value: Any) -> dict[str, str]:
     if isinstance(value, list):
-        if bare := [item for item in map(str, value) if "=" not in item]:
-            raise ValueError(f"{bare[0]} has no value. Write it as NAME=VALUE")
-        value = dict(item.split("=", 1) for item in value)
+        parts = [str(item).partition("=") for item in value]
+        if unset := [name for name, sign, _ in parts if not sign and name not in os.environ]:
+            raise ValueError(f"{unset[0]} is not set in this shell. Export it, or write NAME=VALUE")
+        value = {name: given if sign else os.environ[name] for name, sign, given in parts}
     if not isinstance(value, dict) or not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in value):
         raise ValueError("Give names and values, such as NCCL_DEBUG=INFO")
     return {name: str(item) for name, item in value.items()}

@@ -33,8 +33,9 @@ class Loader:
         self.cargo = Cargo()
         self.blobs: dict[str, Blob] = {}
         self.project: dict[str, Entry] = {}
+        self._sent: list[Entry] = []
 
-    def add_project(self, project: Project) -> None:
+    def add_project(self, project: Project, links: dict[str, str] | None = None) -> None:
         named = [(f"work/{path.relative_to(project.root)}", path) for path in project.files()]
         entries = self._entries(project.root, [(name, path) for name, path in named if not path.is_dir()], "project")
         for place, source in project.data.items():
@@ -46,15 +47,29 @@ class Loader:
                 self.cargo.own_data.append(place)
             else:
                 self.cargo.data[place] = self._listing([replace(entry, modified=0) for entry in found])
+        entries += [Entry(path, "", 0, link=to) for path, to in (links or {}).items()]
         self.project = {entry.path: entry for entry in entries}
-        self.cargo.project = self._listing(
-            entries + [Entry(f"{name}/", "", 0) for name, path in named if path.is_dir()]
-        )
+        self._sent = entries + [Entry(f"{name}/", "", 0) for name, path in named if path.is_dir()]
+        self.cargo.project = self._listing(self._sent)
 
-    def with_packages(self, tree: Path) -> "Loader":
-        """A copy, since other nodes may need other wheels."""
-        own, files = self._copy(), [(name[2:], path) for name, path in _walk(".", tree, ())]
-        own.cargo.packages = own._listing(own._entries(tree, files, "packages"))
+    def add_repository(self, name: str, files: dict[str, Path]) -> None:
+        """Of Hugging Face's, by their paths in its cache."""
+        found = self._entries(Path(name), list(files.items()), "data")
+        self.cargo.hub[name] = self._listing([replace(entry, modified=0) for entry in found])
+
+    def add_tree(self, tree: Path) -> str:
+        files = [(name[2:], path) for name, path in _walk(".", tree, ())]
+        return self._listing(self._entries(tree, files, "packages"))
+
+    def with_packages(self, home: Path, listing: str, depot: str | None) -> "Loader":
+        """A copy, since other nodes may need other wheels. A node whose `depot` has them is sent none."""
+        own = self._copy()
+        own.cargo.packages, own.cargo.root = listing if depot else own.add_tree(home / "tree"), depot or ""
+        built = list(_walk("work", home / "made", ())) if (home / "made").is_dir() else []
+        if added := [
+            entry for entry in own._entries(home / "made", built, "project") if entry.path not in self.project
+        ]:
+            own.cargo.project = own._listing([*self._sent, *added])
         return own
 
     def resuming(self, changes: Changes, parts: dict[str, Outputs]) -> "Loader":
@@ -79,9 +94,14 @@ class Loader:
         own.blobs, own.cargo, own.project = dict(self.blobs), replace(self.cargo), self.project
         return own
 
-    def inline_if_small(self) -> None:
-        small = len(self.blobs) <= _INLINE_FILES and sum(blob.size for blob in self.blobs.values()) <= _INLINE_BYTES
-        if small and not (self.cargo.data or self.cargo.resumed):
+    @property
+    def is_small(self) -> bool:
+        few = len(self.blobs) <= _INLINE_FILES and sum(blob.size for blob in self.blobs.values()) <= _INLINE_BYTES
+        cargo = self.cargo
+        return few and not (cargo.data or cargo.resumed or cargo.hub or (cargo.packages and not cargo.root))
+
+    def inline(self) -> None:
+        if self.blobs:
             self.cargo.inline = {
                 digest: base64.b64encode(Path(blob.path).read_bytes()).decode() for digest, blob in self.blobs.items()
             }

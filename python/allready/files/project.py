@@ -1,10 +1,11 @@
 """The user's code: which directory travels to the nodes, and what runs there."""
 
 import os
+import re
 import shlex
 import tarfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pathspec
@@ -15,6 +16,7 @@ from allready.model.errors import InputError
 
 MAX_BYTES = 200 * 2**20
 MAX_FILES = 20_000
+_MOST_LEFT_OUT = 500
 _NEVER = (".git", "__pycache__", RECORD)
 _ROOT_MARKS = (".git", "pyproject.toml")
 
@@ -39,19 +41,38 @@ class Project:
                 raise InputError(f"{source} would appear as {place[5:]}, which the project has too.", "Rename one.")
         return found
 
+    def left_out(self) -> list[str]:
+        """What .gitignore keeps back, and links to directories: the first few, from where the job starts."""
+        kept_back: list[Path] = []
+        list(_walk(self.root, (), set(self.data.values()), kept_back))
+        start = self.root / Path(self.workdir).relative_to("work")
+        return [
+            os.path.relpath(path, start)
+            for path in sorted(kept_back, key=lambda path: len(path.parts))[:_MOST_LEFT_OUT]
+        ]
+
 
 def locate(request: Request) -> Project:
     """The job starts in the nodes' copy of the directory where the user stands, so relative paths hold."""
     here, name = Path.cwd(), request.script or ""
     given = _absolute(request.project) if request.project else None
-    no_python = request.no_python or (name.endswith((".sh", ".bash")) and not request.script_is_module)
+    if request.per_node and re.search(r"\s", name) and not os.path.isfile(name):
+        if request.script_args:
+            raise InputError("A command in quotes takes no arguments after it.", "Put allready's options before it.")
+        return locate(replace(request, script="bash", script_args=("-c", name)))
+    is_program = request.no_python or (request.per_node and not name.endswith(".py") and not request.script_is_module)
+    no_python = is_program or (name.endswith((".sh", ".bash")) and not request.script_is_module)
     if request.script_is_module and not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{name!r} is not a module's name.", "Give one such as package.train, or leave out -m.")
     script: Path | None = _absolute(name)
     entry: tuple[str, ...] = (os.path.join(".", name),)
     if request.script_is_module:
         script, entry = None, ("-m", name)
-    elif request.no_python and _is_the_nodes_own(name, given or _root_of(here)):
+    elif (
+        is_program
+        and (request.no_python or not name.endswith(".sh"))
+        and _is_the_nodes_own(name, given or _root_of(here))
+    ):
         script, entry = None, (name,)
     if request.shared:
         return Project(given or here, None, (*entry, *request.script_args), str(given or here), no_python)
@@ -109,7 +130,7 @@ def files(root: Path, apart: Iterable[Path] = (), empty_directories: bool = Fals
     """Stops at the first file past the limit, so that a data set is refused without being walked."""
     found: dict[Path, int] = {}
     total = 0
-    for path in _walk(root, (), set(apart)):
+    for path in _walk(root, (), set(apart), []):
         found[path] = path.stat().st_size * path.is_file()
         total += found[path]
         if total > MAX_BYTES or len(found) > MAX_FILES:
@@ -133,7 +154,7 @@ def _root_of(directory: Path) -> Path:
     return directory
 
 
-def _walk(directory: Path, rules: Rules, apart: set[Path]) -> Iterator[Path]:
+def _walk(directory: Path, rules: Rules, apart: set[Path], kept_back: list[Path]) -> Iterator[Path]:
     apart.update(directory / name for name in Brought(directory).names())
     if (ignore := directory / ".gitignore").is_file():
         rules = (
@@ -148,17 +169,16 @@ def _walk(directory: Path, rules: Rules, apart: set[Path]) -> Iterator[Path]:
     if not children:
         yield directory
     for path in children:
-        if path.name in _NEVER or path in apart or _ignored(path, rules):
+        if path.name in _NEVER or path in apart:
             continue
-        if path.is_file():
+        # A link to a directory is nearly always a data set.
+        if _ignored(path, rules) or (path.is_dir() and path.is_symlink()):
+            kept_back.append(path)
+        elif path.is_file():
             yield path
-        # A link to a directory is nearly always a data set, and an environment is for this machine alone.
-        elif (
-            path.is_dir()
-            and not path.is_symlink()
-            and not any((path / m).exists() for m in ("pyvenv.cfg", "conda-meta"))
-        ):
-            yield from _walk(path, rules, apart)
+        # An environment is for this machine alone.
+        elif path.is_dir() and not any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
+            yield from _walk(path, rules, apart, kept_back)
 
 
 def _ignored(path: Path, rules: Rules) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from allready.config.request import PROJECT, Request
-from allready.jobs import merge
+from allready.jobs import merge, verdict
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
 from allready.model.wording import amount, columns, counted, moment
@@ -20,7 +20,12 @@ _TERMINATED = 143
 FREEING = "To free that, fetch it, or set allready_keep_days. The next launch then deletes it."
 
 
-def listing(entries: dict[str, list[JobPart]], down: list[Finding], boards: dict[str, Board] | None = None) -> Outcome:
+def listing(
+    entries: dict[str, list[JobPart]],
+    down: list[Finding],
+    boards: dict[str, Board] | None = None,
+    request: Request | None = None,
+) -> Outcome:
     """`boards` add other users' jobs, of which only those that run or wait can be seen."""
     if not entries:
         raise Refusal(*down)
@@ -36,6 +41,9 @@ def listing(entries: dict[str, list[JobPart]], down: list[Finding], boards: dict
             (job.since, _their_row(job)) for job in others
         ]
     rows = [{**row, "since": since} for since, row in sorted(dated, key=lambda item: item[0])]
+    if request:
+        rows = [row for row in rows if row["state"] in request.job_states or not request.job_states]
+        rows = rows[-(request.last_jobs or 0) :]
     table = [("job", *(["user"] if boards else []), "state", "exit", "started", "nodes", "command"), *map(_cells, rows)]
     remarks = [remark for row in rows for remark in row.pop("remarks")]
     return Outcome(tolerated(down), {"jobs": rows}, [*columns(table, "<"), *remarks] if rows else ["No jobs."])
@@ -123,6 +131,12 @@ def identify(given: str, entries: dict[str, list[JobPart]], down: list[Finding])
     return fitting[0]
 
 
+def unfinished(entries: dict[str, list[JobPart]], down: list[Finding]) -> list[str]:
+    if not entries:
+        raise Refusal(*down)
+    return sorted({part.id for own in entries.values() for part in own if part.running})
+
+
 def warnings_of(parts: list[JobPart]) -> dict[str, str]:
     """What the watch has told of a running job and not taken back, by cause."""
     alerts = [alert for part in parts for alert in part.alerts if not alert.familiar]
@@ -135,7 +149,7 @@ def state_of(parts: dict[str, JobPart]) -> tuple[str, int | None]:
     reasons = {entry.ending.reason if entry.ending else "lost" for entry in parts.values()}
     if reasons == {"succeeded"}:
         return "succeeded", 0
-    if "stopped" in reasons:
+    if reasons & {"stopped", "time-limit"}:
         return "stopped", _TERMINATED
     blamed = [node for entry in parts.values() if entry.ending for node in entry.ending.nodes]
     status = next(filter(None, (parts[node].exit for node in sorted(parts, key=blamed.count, reverse=True))), 1)
@@ -159,6 +173,16 @@ def answered(job: str, news: dict[str, News], down: list[Finding]) -> tuple[dict
     """From the job's own nodes, and about those of them that are silent."""
     findings = absences(job, {node: own.nodes for node, own in news.items()}, down)
     return {node: own for node, own in news.items() if own.nodes}, findings
+
+
+def stopped(job: str, news: dict[str, News], down: list[Finding], not_intervened: list[Finding]) -> Outcome:
+    foreign = {node: own.foreign for node, own in news.items() if own.foreign}
+    if foreign and not any(own.nodes for own in news.values()):
+        return intervention(job, foreign, not_intervened, down)
+    parts, findings = answered(job, news, down)
+    findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
+    state = "is stopped" if any(own.was_running for own in parts.values()) else "had already ended"
+    return Outcome(findings, {"job": job}, [f"Job {job} {state}."])
 
 
 def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], down: list[Finding]) -> Outcome:

@@ -4,6 +4,7 @@ import secrets
 import time
 from dataclasses import replace
 
+from allready.config import values
 from allready.config.request import Request, typed_again
 from allready.model.cluster import Cluster
 from allready.node.run.records import GRACE_SECONDS, SCRIPT, JobSpec
@@ -35,13 +36,22 @@ def of_a_script(cluster: Cluster, request: Request, command: list[str]) -> JobSp
     if request.max_restarts:
         spec.max_restarts, spec.rejoin_seconds = request.max_restarts, request.rejoin_timeout
         spec.patience_seconds = spec.patience_seconds or _PATIENCE_BEFORE_A_RESTART
+    spec.launcher = "per_node" if request.per_node else "torchrun"
+    spec.independent, spec.end_with_first = request.independent, request.end_with_first
+    spec.time_limit = values.seconds_of(request.time_limit) if request.time_limit else None
+    if len(cluster.selected) > 1 and not request.independent:
+        # Lightning takes the number of nodes from nowhere else, and would have each train alone.
+        spec.env = dict.fromkeys(("PL_TRAINER_NUM_NODES", "LT_NUM_NODES"), str(len(cluster.selected))) | spec.env
+    if not any(map(cluster.cards, cluster.selected)):
+        # Without a GPU, accelerate forms a group only if it is told to.
+        spec.env = {"ACCELERATE_USE_CPU": "true"} | spec.env
     if not request.no_watch:
         spec.watch = f"allready-{secrets.token_hex(16)}"
     # The line is for other nodes, so it says nothing of these.
     counts = request.nproc_per_node if len(request.nproc_per_node) == 1 else ()
     anywhere = replace(request, nodes=None, any_nodes=None, node_names=(), nproc_per_node=counts)
-    resumed = replace(anywhere, resume_job=None if request.shared else spec.id, prefer=(), without=())
-    spec.relaunch = typed_again(resumed, "launch")
+    resumed = replace(anywhere, resume_job=None if request.shared else spec.id, prefer=(), without=(), refresh=False)
+    spec.asked, spec.relaunch = typed_again(anywhere, "launch"), typed_again(resumed, "launch")
     return spec
 
 

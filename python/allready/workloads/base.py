@@ -15,9 +15,9 @@ from allready.model.cluster import Cluster
 from allready.model.findings import Finding, Outcome
 from allready.node.run import binding
 from allready.node.run.depot.trees import Cargo
-from allready.node.run.installed import Installed
 from allready.node.run.outputs import Outputs
 from allready.node.run.records import Job, JobSpec, is_trial
+from allready.workloads.packages import Packages
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Given:
     work: Path = Path()
     """A directory that lasts until the job has been sent."""
     say: Callable[[str], None] = print
-    installed: dict[str, Installed] = field(default_factory=dict)
+    packages: dict[str, Packages] = field(default_factory=dict)
     earlier: dict[str, Outputs] = field(default_factory=dict)
     """The parts of the job to resume."""
     silent: list[Finding] = field(default_factory=list)

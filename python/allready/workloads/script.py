@@ -1,17 +1,24 @@
 """`allready launch`: the user's own program, with its project, data, packages and an earlier job's files."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from allready.config.request import Request
-from allready.files import project
+from allready.files import hub, project
 from allready.files.cargo import Loader
+from allready.files.project import Project
 from allready.files.shipment import Shipment
-from allready.files.wheels import overlay, requirements
 from allready.jobs import resume, spec, verdict
 from allready.jobs.stage import Stage
+from allready.model import runtime
+from allready.model.errors import InputError, Refusal
 from allready.model.findings import Outcome, merged
 from allready.node.run.records import SCRIPT
+from allready.workloads import packages
 from allready.workloads.base import Given, Load, Sequel, Workload
+
+_MOST_SHOWN = 40
 
 
 class Script(Workload):
@@ -25,17 +32,17 @@ class Script(Workload):
     def vet(self, request: Request) -> None:
         if not request.shared:
             project.locate(request).files()
-        requirements.read(request.job_requirements)
+        if request.with_packages:
+            packages.wanted_by(request)
 
     def load(self, given: Given) -> Load:
         cluster, request = given.cluster, given.request
         found, loader = project.locate(request), Loader(given.work, given.say)
-        shipment = Shipment("the job's files", "docker" if cluster.shared.runtime == "docker" else "home")
+        shipment = Shipment("the job's files", runtime.depot(cluster))
         shipment.addresses = {node: link.address for node, link in given.placement.links.items()}
+        links = _add_repositories(given, found, loader)
         if not request.shared:
-            loader.add_project(found)
-        if not (request.with_packages or request.resume_job):
-            loader.inline_if_small()
+            loader.add_project(found, links)
         changes: dict[str, resume.Changes] = {}
         if request.resume_job:
             parts, warnings = resume.parts(request, given.earlier, given.silent)
@@ -44,15 +51,17 @@ class Script(Workload):
             shipment.addresses = {node: part.address for node, part in parts.items()} | shipment.addresses
             given.placement.findings.extend(warnings)
             given.say(inheritance.account(request.resume_job, changes))
-        loaders, pins = (
-            _with_packages(given, loader) if request.with_packages else (dict.fromkeys(cluster.selected, loader), [])
-        )
+        loaders, pins = _with_packages(given, found, loader)
         loaders.update({node: loaders[node].resuming(own, parts) for node, own in changes.items()})
+        small = all(own.is_small for own in loaders.values())
         for node, own in loaders.items():
+            if small:
+                own.inline()
             shipment.blobs.update(own.blobs)
             shipment.wanted[node], shipment.limits[node] = list(own.blobs), cluster.settings[node].cache_gb * 10**9
         made = spec.of_a_script(cluster, request, list(found.command))
         made = replace(made, workdir=found.workdir, no_python=found.no_python, packages=pins)
+        made.left_out = [] if request.shared else found.left_out()
         return Load(made, {node: own.cargo for node, own in loaders.items()}, shipment if shipment.blobs else None)
 
     def judge(self, stage: Stage, sequel: Sequel) -> Outcome:
@@ -72,19 +81,48 @@ class Script(Workload):
         return outcome
 
 
-def _with_packages(given: Given, common: Loader) -> tuple[dict[str, Loader], list[str]]:
+def _add_repositories(given: Given, found: Project, loader: Loader) -> dict[str, str]:
+    """Returns links to lay in the project. Offline, `datasets` looks for a name only among the directories there."""
+    links = {}
+    for name in given.request.hf_repositories:
+        given.say(f"Getting {name} from Hugging Face ...")
+        repository = hub.download(name, given.work)
+        loader.add_repository(repository.folder, repository.files)
+        place = os.path.normpath(f"{found.workdir}/{repository.name}")
+        if repository.is_data and not os.path.lexists(found.root / place.removeprefix("work/")):
+            links[place] = os.path.relpath(
+                f".hub/{repository.folder}/snapshots/{repository.commit}", os.path.dirname(place)
+            )
+    return links
+
+
+def _with_packages(given: Given, found: Project, common: Loader) -> tuple[dict[str, Loader], list[str]]:
     """Nodes that differ in their Python or processor each get their own wheels."""
-    wanted = requirements.read(given.request.job_requirements)
-    wanted.requirements += given.request.job_packages
-    by_base: dict[str, Loader] = {}
-    pins: list[str] = []
-    for base in given.installed.values():
-        if repr(base) not in by_base:
-            tree, own = overlay.build(wanted, base, given.cluster.shared.torch_index, given.say, pins)
-            by_base[repr(base)] = common.with_packages(tree) if own else common
-            pins += [pin for pin in own if pin not in pins]
-    given.say(f"The job's packages: {', '.join(pins)}" if pins else "The nodes have the job's packages already.")
-    return {node: by_base[repr(base)] for node, base in given.installed.items()}, pins
+    loaders, made = dict.fromkeys(given.cluster.selected, common), dict[tuple[str, str | None], Loader]()
+    if refused := [finding for own in given.packages.values() for finding in own.refused]:
+        raise Refusal(*merged(refused)[:1])
+    top = str(found.root) if given.request.shared else "work"
+    for node, own in given.packages.items():
+        home = Path(own.overlay.home)
+        if given.request.shared and (home / "made").exists():
+            raise InputError("The project's build adds files to it, and --shared sends none.", "Leave out --shared.")
+        if (own.listing, own.depot) not in made:
+            made[own.listing, own.depot] = common.with_packages(home, own.listing, own.depot)
+            made[own.listing, own.depot].cargo.import_roots = [f"{top}/{root}" for root in own.overlay.import_roots]
+        loaders[node] = made[own.listing, own.depot]
+    pins = list(dict.fromkeys(pin for own in given.packages.values() for pin in own.overlay.pins))
+    if given.packages:
+        given.say(
+            _account(list(dict.fromkeys(pin for own in given.packages.values() for pin in own.overlay.asked)), pins)
+        )
+    return loaders, pins
+
+
+def _account(asked: list[str], pins: list[str]) -> str:
+    if not (shown := (asked or pins)[:_MOST_SHOWN]):
+        return "The project declares no packages. Add any that it needs with --with."
+    more = len(set(pins) - set(shown))
+    return f"The job's packages: {', '.join(shown)}" + (f", and {more} more" if more else "")
 
 
 WORKLOAD = Script()

@@ -5,7 +5,7 @@
     scope: "{{ __allready_scope.value }}"
     surveys: __allready_survey
     sequel: "{{ __allready_sequel.value | default(none) }}"
-    bases: __allready_installed
+    packages: __allready_packages
     earlier: __allready_outputs
     left_behind: __allready_left_behind
   run_once: true

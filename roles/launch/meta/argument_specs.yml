@@ -9,15 +9,23 @@ argument_specs:
       allready_any_nodes: {type: raw, description: "use any N nodes that are free"}
       allready_node_names: {type: raw, description: "use these nodes, in this order"}
       allready_nproc_per_node: {type: raw, description: "processes on every node, or on each (default: one a GPU)"}
-      allready_job_env: {type: raw, description: "a variable for the job"}
+      allready_job_env: {type: raw, description: "a variable for the job; a name alone passes on this shell's"}
+      allready_env_files: {type: raw, description: "a file of such variables"}
       allready_script: {type: raw, description: "the script to run in place of the benchmark"}
       allready_script_args: {type: raw, description: "its arguments, as a list"}
       allready_script_is_module: {type: bool, default: false, description: "the script names a module, as with `python -m`"}
       allready_no_python: {type: bool, default: false, description: "the script is any program; a `.sh` file needs no such flag"}
+      allready_per_node: {type: bool, default: false, description: "run the command once on each node, where it starts its own ranks"}
+      allready_independent: {type: bool, default: false, description: "the nodes are meant to work apart, each in its own world"}
+      allready_end_with_first: {type: bool, default: false, description: "the job is over when the first node's part ends"}
       allready_job_name: {type: raw, description: "a name that stands for the job's id"}
       allready_job_data: {type: raw, description: "a model or a data set, sent once and cached"}
       allready_job_packages: {type: raw, description: "a package for this job"}
       allready_job_requirements: {type: raw, description: "a requirements file for this job"}
+      allready_with_project: {type: bool, default: false, description: "install the project and what it declares"}
+      allready_job_torch: {type: raw, description: "if packages want another torch: pass over that, or give the job its own"}
+      allready_refresh: {type: bool, default: false, description: "choose the packages' versions anew"}
+      allready_hf_repositories: {type: raw, description: "a model of Hugging Face, or datasets/NAME, to load by name"}
       allready_resume_job: {type: raw, description: "start with all that this earlier job wrote"}
       allready_prefer: {type: raw, description: "whose copy counts where files differ; `project` for your own"}
       allready_without: {type: raw, description: "go on without the files of this node, which is down"}
@@ -30,6 +38,7 @@ argument_specs:
       allready_rejoin_timeout: {type: raw, default: 600, description: "how long a restart waits for a lost node"}
       allready_grace: {type: raw, description: "how long ranks may take to end after SIGTERM (default: 30)"}
       allready_stall_timeout: {type: raw, description: "end the job once it has been stuck for this long"}
+      allready_time_limit: {type: raw, description: "stop the job after so long, such as 90m or 2-12:00:00"}
       allready_no_watch: {type: bool, default: false, description: "do not watch the job for stuck and slow ranks"}
       allready_no_check: {type: bool, default: false, description: "go on without trying the nodes first"}
       allready_collective: {type: raw, default: "all-reduce", description: "what to measure: all-reduce, all-gather, reduce-scatter, all-to-all, broadcast"}

@@ -19,13 +19,10 @@
   when: __allready_scope.value.request.resume_job is not none
   register: __allready_left_behind
 
-- name: See which packages the node has
-  allready.cluster.job:
-    step: installed
+# One that must be compiled is built in a temporary directory of the user's, on one node of each kind.
+- name: Get the job's packages ready
+  allready.cluster.overlay:
     scope: "{{ __allready_scope.value }}"
     surveys: __allready_survey
-  when:
-    - inventory_hostname in __allready_scope.value.selected
-    - __allready_survey.value is defined
-    - (__allready_scope.value.request.job_packages + __allready_scope.value.request.job_requirements) | length > 0
-  register: __allready_installed
+  when: inventory_hostname in __allready_scope.value.selected
+  register: __allready_packages

@@ -35,17 +35,17 @@ class WheelCache:
         self._listed: dict[tuple[Platform, str | None], set[str]] = {}
 
     def has(self, build: Build, platform: Platform) -> bool:
-        return self._lock_file(build, platform).exists() or self._locate(build, platform) is not None
+        return self._lock_file(build, platform).exists() or self.locate(build, platform) is not None
 
     def lock(self, build: Build, platform: Platform, preferred: list[str]) -> Lock:
         cached = self._cached_lock(build, platform)
         if cached and cached.whole and _agree(cached.pins, preferred):
             return cached
-        version, index = self._locate(build, platform) or (f"{build.torch}+{build.variant}", self._index(build))
+        version, index = self.locate(build, platform) or (f"{build.torch}+{build.variant}", self._index(build))
         self._say(f"Resolving torch {version} for {platform} ...")
         wanted = [f"torch==={version}", *_ALWAYS, *self._packages]
         try:
-            pins = tools.resolve(wanted, platform, index, preferred)
+            pins = tools.resolve(wanted, tools.Terms(platform, index), preferred)
         except tools.NoSolution as reason:
             fix = "Correct allready_packages or allready_torch. Every package needs a wheel for the nodes."
             raise InputError(f"No set of wheels fits {', '.join(wanted)} on {platform}: {reason}", fix) from None
@@ -71,7 +71,7 @@ class WheelCache:
         if not lock or any(sha256(str(stored(w))) != w.sha256 for w in (*lock.wheels, lock.installer) if w):
             here = [f"{found.name}=={found.version}" for found in importlib.metadata.distributions()]
             try:
-                lock = Lock(tools.resolve(wanted, platform, None, here), [])
+                lock = Lock(tools.resolve(wanted, tools.Terms(platform), here), [])
             except tools.NoSolution as reason:
                 evidence = f"allready's own packages have no wheels for {platform}: {reason}"
                 raise Refusal(Finding("login-unavailable", "error", [], evidence, "Use another login node.")) from None
@@ -92,7 +92,7 @@ class WheelCache:
         for wheel in lacking:
             stored(wheel).unlink(missing_ok=True)
         pins = ["{}=={}".format(*parse_wheel_filename(wheel.file)[:2]) for wheel in lacking]
-        fetched = self._fetch(pins, platform, (self._locate(build, platform) or ("", None))[1])
+        fetched = self._fetch(pins, platform, (self.locate(build, platform) or ("", None))[1])
         if changed := [wheel.file for wheel in lacking if wheel not in fetched]:
             raise Refusal(
                 Finding(
@@ -104,7 +104,7 @@ class WheelCache:
                 )
             )
 
-    def _locate(self, build: Build, platform: Platform) -> tuple[str, str | None] | None:
+    def locate(self, build: Build, platform: Platform) -> tuple[str, str | None] | None:
         """The version to ask for, and the further index that has it. pip's own sources come first."""
         local = f"{build.torch}+{build.variant}"
         if local in self._versions(platform, None):

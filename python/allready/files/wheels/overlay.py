@@ -1,6 +1,7 @@
 """A job's own packages: resolved against what the nodes have, and unpacked here as one tree to lay over it."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -8,107 +9,203 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable
-from dataclasses import astuple
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 
-from packaging.utils import canonicalize_name
+import msgspec
 
-from allready.files import paths
-from allready.files.wheels import tools
+from allready.files import paths, project
+from allready.files.wheels import builds, editable, tools
 from allready.files.wheels.requirements import Wanted
-from allready.model.errors import InputError
+from allready.files.wheels.versions import Chooser, name_of
 from allready.model.lock import Platform
 from allready.node.run.installed import Installed
 
 KEPT = 20
-# torch, and what is built to go with it. A job cannot have others.
-_FIXED = re.compile(r"torch|(pytorch-)?triton|nvidia-(cu(?!tlass|dnn-front)|nccl|nv).*|cuda-(bindings|toolkit)")
-_FOR_ONE_TORCH = ("torchvision", "torchaudio", "torchcodec")
 # uv names this machine's Python in a script: in one line, or in three where its path is awkward.
 _INTERPRETER = re.compile(rb"\A#!(/bin/sh\n'{3}exec' .*\n' '{3}|\S*python[\d.]*)\n")
 
 
-def build(
-    wanted: Wanted, base: Installed, torch_index: str, say: Callable[[str], None], chosen: list[str]
-) -> tuple[Path, list[str]]:
-    """The tree, and what it holds: where they fit, the versions `chosen` for other nodes.
-
-    The same request gives the same versions again, with no network.
-    """
-    request = json.dumps([astuple(wanted), astuple(base), chosen, _own_wheels(wanted)], sort_keys=True)
-    home = paths.cache() / "packages"
-    made = home / hashlib.sha256(request.encode()).hexdigest()[:24]
-    if not made.is_dir():
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=home, prefix=".") as work:
-            say("Resolving the job's packages ...")
-            result = Path(work, "result")
-            (result / "tree").mkdir(parents=True)
-            pins = _make(wanted, base, torch_index, chosen, Path(work), result / "tree")
-            (result / "pins").write_text("\n".join(re.sub(r"://[^/\s]*@", "://****@", pin) for pin in pins))
-            with contextlib.suppress(OSError):  # another launch may have been quicker
-                result.rename(made)
-    os.utime(made)
-    for old in sorted(home.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-KEPT]:
-        shutil.rmtree(old, ignore_errors=True)
-    return made / "tree", (made / "pins").read_text().splitlines()
+@dataclass
+class Overlay:
+    home: str = ""
+    """It holds tree/, and made/ with what a build adds to the project."""
+    pins: list[str] = field(default_factory=list)
+    asked: list[str] = field(default_factory=list)
+    """The versions of those that were named, whether the nodes had them or not."""
+    import_roots: list[str] = field(default_factory=list)
+    """From the project's root."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """Directories whose code is in the tree, each with its description then."""
 
 
-def _own_wheels(wanted: Wanted) -> list[float]:
+@dataclass
+class Maker:
+    """For the nodes of one kind."""
+
+    node: str
+    base: Installed
+    torch_index: str
+    compile: Callable[[Path, dict[str, Any], Path], Path]
+    own_build: Callable[[str], tuple[str, str | None]]
+    say: Callable[[str], None]
+    gpus: str = ""
+    """What tells their GPUs and drivers from others."""
+
+    def overlay(
+        self, wanted: Wanted, root: Path, torch: str | None, refresh: bool = False, chosen: list[str] | None = None
+    ) -> Overlay:
+        """The same request gives the same versions again, with no network. Where they fit, they are those `chosen`."""
+        sources = [
+            builds.Source(Path(own), project.files(Path(own), map(Path, wanted.data))) for own in wanted.directories
+        ]
+        projects = [source.description() for source in sources]
+        place = str(root) if wanted.directories or wanted.import_roots else ""
+        request = [
+            astuple(replace(wanted, data=[])),
+            astuple(self.base),
+            self.gpus,
+            torch,
+            place,
+            projects,
+            _own_files(wanted),
+        ]
+        shelf = paths.cache() / "packages"
+        home = shelf / hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:24]
+        shelf.mkdir(parents=True, exist_ok=True)
+        if refresh or not _is_current(home, sources):
+            with tempfile.TemporaryDirectory(dir=shelf, prefix=".") as work:
+                (result := Path(work, "result")).mkdir()
+                made = self._make(wanted, sources, root, torch, refresh, chosen or [], result)
+                (result / "overlay.json").write_bytes(msgspec.json.encode(made))
+                with contextlib.suppress(OSError):  # there may be none
+                    home.rename(Path(work, "old"))
+                with contextlib.suppress(OSError):  # another launch may have been quicker
+                    result.rename(home)
+        os.utime(home)
+        for old in sorted(shelf.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-KEPT]:
+            shutil.rmtree(old, ignore_errors=True)
+        return _read(home)
+
+    def _make(
+        self,
+        wanted: Wanted,
+        sources: list[builds.Source],
+        root: Path,
+        torch: str | None,
+        refresh: bool,
+        chosen: list[str],
+        result: Path,
+    ) -> Overlay:
+        self.say("Resolving the job's packages ...")
+        work, tree, made = result.parent, result / "tree", Overlay()
+        tree.mkdir()
+        platform = Platform(self.base.python, self.base.arch, self.base.glibc)
+        terms = tools.Terms(platform, None, wanted.sources, [*wanted.options, *(["--refresh"] if refresh else [])])
+        pinned_torch = [line for line in wanted.requirements if name_of(line) == "torch" and torch == "own"]
+        workshop, wheels = self._workshop(wanted, root, pinned_torch), {}
+        for number, source in enumerate(sources):
+            inside = source.directory.is_relative_to(root)
+            wheels[str(source.directory)] = source.wheel(terms, workshop, work / f"wheel-{number}", editable=inside)
+        own = [_line_for(wheel, wanted.directories[place]) for place, wheel in wheels.items()]
+        chooser = Chooser(
+            replace(wanted, requirements=[*own, *wanted.requirements]),
+            self.base,
+            terms,
+            self.torch_index,
+            workshop,
+            work,
+            chosen,
+        )
+        pins = chooser.choose(torch, self.own_build)
+        if own_torch := [pin for pin in pins if pin.startswith("torch==")]:
+            workshop = self._workshop(wanted, root, own_torch)
+        _unpack(pins, wanted, replace(chooser.terms, options=wanted.options), workshop, tree)
+        roots = [Path(place) for place in wanted.import_roots]
+        for source, wheel in zip(sources, wheels.values(), strict=True):
+            found, copied = list[Path](), True
+            if source.directory.is_relative_to(root) and name_of(wheel.name.partition("-")[0]) in map(name_of, pins):
+                found, copied = editable.separate(
+                    wheel, source, tree, result / "made" / source.directory.relative_to(root)
+                )
+            roots += found
+            if copied:
+                made.copies[str(source.directory)] = source.description(everything=True)
+        made.import_roots = [str(place.relative_to(root)) for place in dict.fromkeys(roots)]
+        versions = {
+            name_of(name): version
+            for name, _, version in (path.stem.partition("-") for path in tree.glob("*.dist-info"))
+        }
+        made.pins = [
+            tools.without_passwords(pin) if " @ git+" in pin else f"{name_of(pin)}=={versions.get(name_of(pin))}"
+            for pin in pins
+        ]
+        versions = chooser.have | versions
+        made.asked = [
+            f"{name}=={versions[name]}"
+            for name in dict.fromkeys([*chooser.wanted.names, *_needs_of(wheels.values()), *map(name_of, own_torch)])
+            if name in versions
+        ]
+        return made
+
+    def _workshop(self, wanted: Wanted, root: Path, own_torch: list[str]) -> builds.Workshop:
+        """With the torch that a build is to see, if that is not the nodes'."""
+
+        def tree_of(needs: list[str]) -> Path:
+            others = [need for need in needs if name_of(need) != "torch"]
+            for_the_build = Wanted([*others, *own_torch], sources=wanted.sources, options=wanted.options)
+            return Path(self.overlay(for_the_build, root, "own" if own_torch else "cluster").home, "tree")
+
+        base = self.base
+        kind = f"{base.python} {base.arch} {base.glibc} {own_torch or base.packages.get('torch')} {self.gpus}"
+        return builds.Workshop(self.node, kind, tree_of, self.compile, self.say)
+
+
+def _line_for(wheel: Path, extras_and_marker: str) -> str:
+    extras, semicolon, marker = extras_and_marker.partition(";")
+    return f"{wheel.name.partition('-')[0]}{extras.strip()} @ {wheel.as_uri()} {semicolon}{marker}"
+
+
+def _needs_of(wheels: Iterable[Path]) -> list[str]:
+    found = []
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            metadata = archive.read(next(name for name in archive.namelist() if name.endswith(".dist-info/METADATA")))
+        found += re.findall(r"(?m)^Requires-Dist: (?!.*extra ==)([\w.-]+)", metadata.decode())
+    return list(map(name_of, found))
+
+
+def _unpack(pins: list[str], wanted: Wanted, terms: tools.Terms, workshop: builds.Workshop, tree: Path) -> None:
+    origins, ready = tools.origins(pins, terms) if pins else {}, []
+    for pin in pins:
+        origin, line = origins[name_of(pin)], " --hash=".join([pin, *wanted.hashes.get(name_of(pin), [])])
+        if origin.get("wheels") or origin.get("archive", {}).get("url", "").partition("#")[0].endswith(".whl"):
+            ready.append(line)
+        elif workshop.kept(repr(origin)) or not builds.unpack_if_pure(line, terms, tree):
+            wheel = workshop.wheel(name_of(pin), repr(origin), functools.partial(builds.fetch, origin))
+            ready.append(wheel.as_uri())
+    if ready:
+        tools.unpack(ready, terms, tree)
+    for script in (path for path in (tree / "bin").glob("*") if path.is_file()):
+        script.write_bytes(_INTERPRETER.sub(b"#!/usr/bin/env python3\n", script.read_bytes()))
+
+
+def _read(home: Path) -> Overlay:
+    return replace(msgspec.json.decode((home / "overlay.json").read_bytes(), type=Overlay), home=str(home))
+
+
+def _is_current(home: Path, sources: list[builds.Source]) -> bool:
+    try:
+        copies = _read(home).copies
+    except (OSError, msgspec.DecodeError):
+        return False
+    return all(copies[str(own.directory)] == own.description(True) for own in sources if str(own.directory) in copies)
+
+
+def _own_files(wanted: Wanted) -> list[float]:
     """A wheel that the user builds again keeps its name."""
     urls = re.findall(r"file://\S+", " ".join([*wanted.requirements, *wanted.sources]))
     return [path.stat().st_mtime for url in urls if (path := Path(unquote(urlparse(url).path))).exists()]
-
-
-def _make(wanted: Wanted, base: Installed, torch_index: str, chosen: list[str], work: Path, tree: Path) -> list[str]:
-    platform = Platform(base.python, base.arch, base.glibc)
-    have: dict[str, str] = {canonicalize_name(name): version for name, version in base.packages.items()}
-    fixed = {name: version for name, version in have.items() if _FIXED.fullmatch(name)}
-    stand_ins = [_stand_in(name, version, base.torch_needs, work) for name, version in fixed.items()]
-
-    def resolve(index: str | None) -> list[str]:
-        lines = [*wanted.sources, *wanted.requirements, *stand_ins]
-        liked = {name: f"{name}=={version}" for name, version in have.items() if name not in fixed}
-        preferred = list((liked | {_name(pin): pin for pin in chosen if "==" in pin}).values())
-        try:
-            pins = tools.resolve(lines, platform, index, preferred, wanted.constraints, wanted.options)
-        except tools.NoSolution as error:
-            raise _refusal(str(error), fixed) from None
-        return [pin for pin in pins if _name(pin) not in fixed and pin != f"{_name(pin)}=={have.get(_name(pin))}"]
-
-    pins, index = resolve(None), None
-    # These come in a build for each of torch's, and only PyTorch's own index has them all.
-    if any(pin.startswith(_FOR_ONE_TORCH) for pin in pins) and (variant := have.get("torch", "").partition("+")[2]):
-        own = f"{torch_index.rstrip('/')}/{variant}"
-        if tools.torch_versions(platform, own) - tools.torch_versions(platform, None):
-            pins, index = resolve(own), own
-    if hashed := [" --hash=".join([pin, *wanted.hashes.get(_name(pin), [])]) for pin in pins]:
-        tools.unpack([*wanted.sources, *hashed], platform, index, wanted.options, tree)
-    for script in (path for path in (tree / "bin").glob("*") if path.is_file()):
-        script.write_bytes(_INTERPRETER.sub(b"#!/usr/bin/env python3\n", script.read_bytes()))
-    return pins
-
-
-def _name(pin: str) -> str:
-    return canonicalize_name(re.split("[ =]", pin)[0])
-
-
-def _stand_in(name: str, version: str, torch_needs: list[str], work: Path) -> str:
-    """A wheel of nothing but its name, so that the resolver knows of the nodes' torch without any index having it."""
-    needs = [need for need in torch_needs if name == "torch" and not re.match(r"nvidia|cuda|\S*triton", need)]
-    stem = f"{name.replace('-', '_')}-{version}"
-    with zipfile.ZipFile(file := work / f"{stem}-py3-none-any.whl", "w") as wheel:
-        lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join([*lines, *(f"Requires-Dist: {n}" for n in needs)]))
-        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-    return f"{name} @ {file.as_uri()}"
-
-
-def _refusal(reason: str, fixed: dict[str, str]) -> InputError:
-    if any(re.search(rf"(?<![\w-]){re.escape(name)}(\{{[^}}]*\}})?[<>=!~]", reason) for name in fixed):
-        fix = "Ask for a release that fits this torch, or have the cluster's changed with allready_torch."
-        return InputError(f"The job's packages need another torch than the nodes' {fixed.get('torch')}: {reason}", fix)
-    fix = "Correct --with or the requirements. Every package needs a wheel for the nodes; `pip wheel` makes one."
-    return InputError(f"No set of wheels fits the job's packages: {reason}", fix)

@@ -6,8 +6,11 @@ URLs can hold passwords, so they travel in the environment, never on a command l
 import ast
 import functools
 import os
+import ssl
 import subprocess
 import sys
+import urllib.request
+from urllib.parse import unquote, urlsplit
 
 # Without -P, a pip.py that someone had left in the current directory would run in its place.
 PIP = (sys.executable, "-P", "-m", "pip")
@@ -51,6 +54,20 @@ def uv_options() -> list[str]:
     options = [f"--{name}={value}" for name in ("constraint", "trusted-host") for value in settings().get(name, [])]
     offline = "".join(settings().get("no-index", [])).lower() in ("1", "true", "yes", "on")
     return ["--index-strategy=unsafe-best-match", *options, *(["--no-index"] if offline else [])]  # as pip chooses
+
+
+def opener() -> urllib.request.OpenerDirector:
+    """For a file that an index has named."""
+    own, passwords = settings(), urllib.request.HTTPPasswordMgrWithDefaultRealm()
+    for index in map(urlsplit, [*own.get("index-url", []), *own.get("extra-index-url", [])]):
+        if index.username:
+            place = f"{index.scheme}://{index.netloc.rpartition('@')[2]}/"
+            passwords.add_password(None, place, unquote(index.username), unquote(index.password or ""))
+    return urllib.request.build_opener(
+        urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=for_uv(None).get("SSL_CERT_FILE"))),
+        urllib.request.ProxyHandler(dict.fromkeys(("http", "https"), own["proxy"][0]) if own.get("proxy") else None),
+        urllib.request.HTTPBasicAuthHandler(passwords),
+    )
 
 
 def _with(index: str | None) -> dict[str, list[str]]:

@@ -9,15 +9,18 @@ import re
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from allready.files.wheels import sources
-from allready.model.errors import Refusal
+from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Platform
 
@@ -38,48 +41,101 @@ class NoSolution(Exception):
     """With uv's reason."""
 
 
+class NotBuilt(Exception):
+    """A package that comes as source could not be built on this machine."""
+
+    def __init__(self, package: str, said: str) -> None:
+        super().__init__(package)
+        self.package, self.said = package, said
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Where packages come from, and for which machine."""
+
+    platform: Platform
+    index: str | None = None
+    sources: Sequence[str] = ()
+    """Lines of a requirements file."""
+    options: Sequence[str] = ("--only-binary=:all:",)
+
+
 def resolve(
     lines: list[str],
-    platform: Platform,
-    index: str | None,
-    preferred: list[str],
+    terms: Terms,
+    preferred: Sequence[str] = (),
     constraints: Sequence[str] = (),
-    options: Sequence[str] = (),
+    overrides: Sequence[str] = (),
 ) -> list[str]:
     """A pin for everything that the lines of a requirements file need, keeping `preferred` pins where they fit."""
     with tempfile.TemporaryDirectory() as work:
-        pinned, limits = Path(work, "pinned.txt"), Path(work, "limits.txt")
-        pinned.write_text("\n".join(preferred))
-        limits.write_text("\n".join(constraints))
-        arguments = ["compile", "-o", str(pinned), "-c", str(limits), "--no-header", "--no-annotate", *options]
-        done = _uv(arguments, lines, platform, index)
-        if "No solution found" in done.stderr:
-            raise NoSolution(_gist(done.stderr))
-        if done.returncode:
-            raise _failure(f"Resolving the packages failed: {_gist(done.stderr)}")
-        return [line.strip() for line in pinned.read_text().splitlines() if "==" in line or " @ " in line]
+        arguments = ["compile", "--no-header", "--no-annotate"]
+        for option, own in (("-o", preferred), ("-c", constraints), ("--overrides", overrides)):
+            Path(work, f"{option.strip('-')}.txt").write_text("\n".join(own))
+            arguments += [option, f"{work}/{option.strip('-')}.txt"]
+        _uv_pip(arguments, lines, terms, "Resolving the packages")
+        return [line.strip() for line in Path(work, "o.txt").read_text().splitlines() if "==" in line or " @ " in line]
 
 
-def unpack(lines: list[str], platform: Platform, index: str | None, options: Sequence[str], directory: Path) -> None:
-    done = _uv(["install", "--no-deps", "--target", str(directory), *options, "-r"], lines, platform, index)
-    if done.returncode:
-        raise _failure(f"Downloading the job's packages failed: {_gist(done.stderr)}")
+def origins(pins: list[str], terms: Terms, unbuilt: str = "") -> dict[str, dict[str, Any]]:
+    """By name, each package's entry in a pylock.toml. The needs of the one named `unbuilt` are not asked for."""
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "uv.toml").write_text(f'[[dependency-metadata]]\nname = "{unbuilt}"\n' if unbuilt else "")
+        arguments = ["compile", "--no-deps", "-o", f"{work}/pylock.toml", f"--config-file={work}/uv.toml"]
+        _uv_pip(arguments, pins, terms, "Resolving the packages")
+        found = {own["name"]: own for own in tomllib.loads(Path(work, "pylock.toml").read_text()).get("packages", [])}
+        for file in (own[kind] for own in found.values() for kind in ("sdist", "archive", "directory") if kind in own):
+            file["url"] = file.get("url") or Path(os.path.abspath(Path(work, file["path"]))).as_uri()
+        return found
+
+
+def unpack(lines: list[str], terms: Terms, directory: Path, here: bool = False) -> None:
+    """With `here`, the packages are built on this machine, and for it."""
+    _uv_pip(["install", "--no-deps", "--target", str(directory), "-r"], lines, terms, "Downloading the packages", here)
     (directory / ".lock").unlink(missing_ok=True)
 
 
-def _uv(
-    arguments: list[str], lines: list[str], platform: Platform, index: str | None
-) -> subprocess.CompletedProcess[str]:
-    minor = max((m for m in _UV_GLIBC_MINORS if m <= _glibc_minor(platform)), default=17)
-    variables = sources.for_uv(index)
-    if any(line.startswith("--index-url") for line in lines):  # as with pip, a file's own index wins
+def build_wheel(source: Path, terms: Terms, directory: Path) -> Path:
+    options = [own for own in sources.uv_options() if not own.startswith("--constraint")]
+    command = [find_uv_bin(), "build", "--wheel", "--no-config", "--python", sys.executable, *options]
+    done = _run([*command, "--out-dir", str(directory), str(source)], 6 * 3600, sources.for_uv(terms.index))
+    if done.returncode:
+        raise NotBuilt(source.name, done.stderr)
+    return next(directory.glob("*.whl"))
+
+
+def locked(project: Path) -> str:
+    """What uv.lock holds, as a requirements file."""
+    options = ["--frozen", "--no-hashes", "--no-header", "--no-annotate", "--no-emit-project", "--no-default-groups"]
+    done = _run(
+        [find_uv_bin(), "export", "--quiet", f"--directory={project}", "--python", sys.executable, *options], 600
+    )
+    if done.returncode:
+        raise InputError(f"{project}/uv.lock cannot be read: {_gist(done.stderr)}", "Write it anew: uv lock")
+    return done.stdout
+
+
+def _uv_pip(arguments: list[str], lines: list[str], terms: Terms, doing: str, here: bool = False) -> None:
+    minor = max((m for m in _UV_GLIBC_MINORS if m <= _glibc_minor(terms.platform)), default=17)
+    variables = sources.for_uv(terms.index)
+    if any(line.startswith("--index-url") for line in terms.sources):  # as with pip, a file's own index wins
         variables.pop("UV_INDEX_URL", None)
     with tempfile.TemporaryDirectory() as work:
-        Path(work, "wanted.in").write_text("\n".join(lines))
-        command = [find_uv_bin(), "pip", *arguments, f"{work}/wanted.in", "--quiet", "--no-config"]
-        command += ["--only-binary=:all:", "--python", sys.executable, f"--python-version={_newest(platform)}"]
-        command += [f"--python-platform={platform.arch}-manylinux_2_{minor}", *sources.uv_options()]
-        return _run(command, 6 * 3600, variables)
+        Path(work, "wanted.in").write_text("\n".join([*terms.sources, *lines]))
+        command = [find_uv_bin(), "pip", *arguments, f"{work}/wanted.in", "--quiet", "--python", sys.executable]
+        command += [*sources.uv_options(), *terms.options]
+        if not any(word.startswith("--config-file") for word in arguments):
+            command.append("--no-config")
+        if not here:
+            command += [f"--python-version={_newest(terms.platform)}"]
+            command += [f"--python-platform={terms.platform.arch}-manylinux_2_{minor}"]
+        done = _run(command, 6 * 3600, variables)
+    if failed := re.search(r"Failed to (?:download and )?build\s+`([^`]+)`", done.stderr):
+        raise NotBuilt(re.sub(r"\s*\n\W*", " ", failed[1]), done.stderr)
+    if "No solution found" in done.stderr:
+        raise NoSolution(_gist(done.stderr))
+    if done.returncode:
+        raise _failure(f"{doing} failed: {_gist(done.stderr)}")
 
 
 def download(pins: list[str], platform: Platform, index: str | None, directory: Path) -> None:
@@ -132,9 +188,12 @@ def _run(command: list[str], seconds: float, env: dict[str, str] | None = None) 
         raise _failure(f"The package sources gave no answer within {seconds:g} s.") from None
 
 
+def without_passwords(text: str) -> str:
+    return re.sub(r"://(?!git@)[^/\s]*@", "://****@", text)
+
+
 def _gist(output: str) -> str:
-    output = re.sub(r"://[^/\s]*@", "://****@", output)
-    return " ".join(re.sub(r"[^\x20-\x7e]", " ", output).split())[:700]
+    return " ".join(re.sub(r"[^\x20-\x7e]", " ", without_passwords(output)).split())[:700]
 
 
 def _failure(evidence: str) -> Refusal:

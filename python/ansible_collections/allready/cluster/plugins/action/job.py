@@ -14,20 +14,19 @@ from allready.config.scope import Scope
 from allready.files.shipment import Waybill, dispatch
 from allready.jobs import schedulers, selection
 from allready.jobs.stage import Stage
-from allready.model import runtime
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, merged
 from allready.model.wording import amount, counted
-from allready.node.run import control, expiry, installed, start, turns
+from allready.node.run import control, expiry, start, turns
 from allready.node.run.depot.trees import Cargo
 from allready.node.run.expiry import Cleared
-from allready.node.run.installed import Installed
 from allready.node.run.outputs import Outputs
 from allready.node.run.records import Excerpt, Job, Report
 from allready.node.survey import Survey
 from allready.node.system import NodeError
 from allready.report import text
 from allready.workloads.base import Given, Sequel
+from allready.workloads.packages import Packages
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,12 @@ class JobPlan:
 class ActionModule(JobStep):
     tolerant = True
 
-    def installed(self, scope: Scope, surveys: PerNode[Survey]) -> Installed:
-        cluster = cluster_of(scope, surveys)
-        where = runtime.python(cluster, self.node), runtime.container(cluster, self.node)
-        return self.call(3700, installed.installed, *where)
-
     def plan(
         self,
         scope: Scope,
         surveys: PerNode[Survey],
         sequel: Sequel | None,
-        bases: PerNode[Installed],
+        packages: PerNode[Packages | None],
         earlier: PerNode[Outputs],
         left_behind: PerNode[list[Outputs]],
     ) -> JobPlan:
@@ -64,10 +58,12 @@ class ActionModule(JobStep):
         )
         placement = workload.place(cluster, request, sequel.verbs)
         placement.findings.extend(selection.stale(scope.stale))
-        if request.with_packages and (absent := bases.absences(cluster.selected)):
+        if request.with_packages and (absent := packages.absences(cluster.selected)):
             raise Refusal(*absent)
         given = Given(cluster, request, placement, Path(constants.DEFAULT_LOCAL_TMP), say)
-        given.installed = {node: bases.values[node] for node in cluster.selected if node in bases.values}
+        given.packages = {
+            node: own for node in cluster.selected if request.with_packages and (own := packages.values[node])
+        }
         given.earlier = earlier.values | {own.name: own for parts in left_behind.values.values() for own in parts}
         given.silent = [
             finding for finding in earlier.absences(earlier.failures) if finding.nodes[0] not in given.earlier

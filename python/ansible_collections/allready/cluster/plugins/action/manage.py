@@ -5,14 +5,17 @@ from dataclasses import replace
 from allready.ansible.following import JobStep
 from allready.ansible.remote import HOURS
 from allready.ansible.step import PerNode
-from allready.config.request import Request
+from allready.config.request import FULL_ID, Request
 from allready.config.scope import Scope
 from allready.jobs import ledger, verdict
-from allready.model.findings import Outcome
-from allready.node.run import board, expiry, intervention, stakes, store
+from allready.model.codec import plain
+from allready.model.errors import Refusal
+from allready.model.findings import Outcome, merged
+from allready.node.run import board, control, expiry, intervention, stakes, store, terminal
 from allready.node.run.board import Board
 from allready.node.run.records import Excerpt, JobPart, News
 from allready.node.run.stakes import Stakes
+from allready.node.run.terminal import Way
 from allready.node.run.watch import inspection
 from allready.node.run.watch.inspection import Inspection
 from allready.report import ranks
@@ -28,10 +31,14 @@ class ActionModule(JobStep):
         return self.call(600, expiry.listing, self.node, keep_days)
 
     def identify(self, scope: Scope, parts: PerNode[list[JobPart]], resuming: bool) -> Scope:
-        request, given = scope.request, scope.request.resume_job if resuming else scope.request.job
-        job = ledger.identify(given or "", parts.values, parts.absences(parts.failures))
-        request = replace(request, resume_job=job) if resuming else replace(request, job=job)
-        return replace(scope, request=request, needs_id=False)
+        down = parts.absences(parts.failures)
+        jobs = [
+            given if FULL_ID.fullmatch(given) else ledger.identify(given, parts.values, down) for given in scope.jobs
+        ]
+        if scope.request.my_jobs:
+            return replace(scope, jobs=ledger.unfinished(parts.values, down), needs_id=False)
+        request = replace(scope.request, resume_job=jobs[0]) if resuming else replace(scope.request, job=jobs[0])
+        return replace(scope, request=request, jobs=list(dict.fromkeys(jobs)), needs_id=False)
 
     def stakes(self, request: Request) -> Stakes:
         return self.call(120, stakes.survey, request.leaving_user, self.node)
@@ -45,7 +52,7 @@ class ActionModule(JobStep):
         return self.call(60, board.look)
 
     def listing(self, scope: Scope, parts: PerNode[list[JobPart]], boards: PerNode[Board]) -> Outcome:
-        return ledger.listing(parts.values, parts.absences(scope.selected), boards.values)
+        return ledger.listing(parts.values, parts.absences(scope.selected), boards.values, scope.request)
 
     def inspect(self, job: str) -> Inspection:
         return self.call(75, inspection.inspect, job, self.node)
@@ -64,23 +71,47 @@ class ActionModule(JobStep):
             findings = ledger.tolerated(findings) if all(f.cause == "job-stopped" for f in findings) else findings
         return Outcome(findings, {"job": scope.request.job})
 
-    def stop(self, request: Request) -> News:
-        news = self.stop_job(request.job or "", request.grace)
-        self.result["changed"] = news.was_running
-        return news
+    def stop(self, jobs: list[str], grace: int | None) -> dict[str, News]:
+        """All are told first, so that their graces run together, and none that waits takes another's place."""
+        told = {
+            job: self.call(60, control.stop, job, self.node, grace, 0) for job in reversed(jobs[1:] and sorted(jobs))
+        }
+        found = {job: self.stop_job(job, grace) for job in jobs}
+        found = {job: replace(own, was_running=told.get(job, own).was_running) for job, own in found.items()}
+        self.result["changed"] = any(own.was_running for own in found.values())
+        return found
 
-    def intervene(self, request: Request, news: News) -> None:
-        """Stops another user's job, as root."""
-        if news.foreign and news.foreign.may_have_sudo:
-            self.call(HOURS, intervention.stop, request.job or "", news.foreign.asker, request.grace)
-            self.result["changed"] = True
+    def intervene(self, grace: int | None, news: dict[str, News]) -> None:
+        """Stops other users' jobs, as root."""
+        for job, own in news.items():
+            if own.foreign and own.foreign.may_have_sudo:
+                self.call(HOURS, intervention.stop, job, own.foreign.asker, grace)
+                self.result["changed"] = True
 
-    def stopped(self, scope: Scope, news: PerNode[News], intervened: PerNode[None]) -> Outcome:
-        job, down = scope.request.job or "", news.absences(scope.selected)
-        foreign = {node: own.foreign for node, own in news.values.items() if own.foreign}
-        if foreign and not any(own.nodes for own in news.values.values()):
-            return ledger.intervention(job, foreign, intervened.absences(foreign), down)
-        parts, findings = ledger.answered(job, news.values, down)
-        findings += verdict.forced({node: own.report for node, own in parts.items() if own.report})
-        state = "is stopped" if any(own.was_running for own in parts.values()) else "had already ended"
-        return Outcome(findings, {"job": job}, [f"Job {job} {state}."])
+    def stopped(self, scope: Scope, news: PerNode[dict[str, News]], intervened: PerNode[None]) -> Outcome:
+        outcome, down = (
+            Outcome([], {"job": next(iter(scope.jobs), None), "jobs": scope.jobs}),
+            news.absences(scope.selected),
+        )
+        for job in scope.jobs:
+            answers = {node: own[job] for node, own in news.values.items()}
+            try:
+                own = ledger.stopped(job, answers, down, intervened.absences(n for n in answers if answers[n].foreign))
+            except Refusal as refusal:
+                own = Outcome(refusal.findings)
+            outcome.findings, outcome.summary = merged(outcome.findings + own.findings), outcome.summary + own.summary
+        return outcome if scope.jobs else Outcome(down, outcome.data, ["None of your jobs runs or waits."])
+
+    def way(self, job: str) -> Way | None:
+        """To this node's part of the job, if it has one."""
+        found = self.call(60, terminal.locate, job, self.node)
+        return Way(found, self.ssh_words()) if found else None
+
+    def reached(self, scope: Scope, ways: PerNode[Way | None]) -> Outcome:
+        job, found = scope.request.job or "", {node: way for node, way in ways.values.items() if way}
+        members = {node: way.part.nodes if way else None for node, way in ways.values.items()}
+        down = ledger.absences(job, members, ways.absences(scope.selected))
+        node = min(found, key=lambda node: found[node].part.place)
+        if found[node].part.place and down and not scope.request.node_names:
+            return Outcome(down)
+        return Outcome([], {"job": job, "node": node, "way": plain(found[node])})

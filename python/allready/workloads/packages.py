@@ -1,0 +1,138 @@
+"""A script's own packages, for the nodes of one kind."""
+
+import fcntl
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from allready.config.request import Request, typed_again
+from allready.files import project
+from allready.files.cargo import Loader
+from allready.files.wheels import declared, requirements
+from allready.files.wheels.cache import WheelCache
+from allready.files.wheels.overlay import Maker, Overlay
+from allready.files.wheels.requirements import Wanted
+from allready.files.wheels.versions import OtherTorch
+from allready.model.cluster import Cluster
+from allready.model.errors import InputError, Refusal
+from allready.model.findings import Finding
+from allready.model.lock import Platform
+from allready.node.run.installed import Installed
+from allready.stack import catalogue, reasons, solver
+from allready.stack.machines import Driver, Gpu, Machine
+
+_REMEDIES = reasons.Remedies(
+    lambda build: f"ask for torch=={build.torch}", "have the driver replaced (allready_driver)"
+)
+
+
+@dataclass
+class Packages:
+    overlay: Overlay = field(default_factory=Overlay)
+    listing: str = ""
+    """The name of its tree in a depot."""
+    depot: str | None = None
+    """The node's, if that has the tree already."""
+    refused: list[Finding] = field(default_factory=list)
+
+
+def wanted_by(request: Request) -> Wanted:
+    wanted, found = requirements.read(request.job_requirements), project.locate(request)
+    if request.with_project:
+        declared.add(found.root, found.script.parent if found.script else Path.cwd(), wanted)
+    requirements.take("\n".join(request.job_packages), Path.cwd() / "--with", wanted, wanted.requirements)
+    wanted.data = [str(path) for path in found.data.values()] if wanted.directories else []
+    return wanted
+
+
+def capabilities(cluster: Cluster) -> list[str]:
+    return sorted({card.capability for node in cluster.selected for card in cluster.cards(node) if card.capability})
+
+
+def for_node(
+    node: str,
+    base: Installed,
+    cluster: Cluster,
+    request: Request,
+    compile_there: Callable[[Path, dict[str, Any], Path], Path],
+    work: Path,
+    say: Callable[[str], None],
+) -> Packages:
+    """Each node's process calls this. They take turns, and the first of each kind does the work."""
+    note = work / f"packages-{hashlib.sha256(repr((base, request)).encode()).hexdigest()}.json"
+    with open(work / "packages.lock", "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        earlier = [msgspec.json.decode(own.read_bytes(), type=Packages) for own in work.glob("packages-*.json")]
+        if not note.exists():
+            drivers = {cluster.surveys[own].gpus.loaded or "" for own in cluster.selected if request.job_torch == "own"}
+            gpus = f"{capabilities(cluster)} {sorted(drivers)}"
+            maker = Maker(
+                node,
+                base,
+                cluster.shared.torch_index,
+                compile_there,
+                lambda version: _own_build(cluster, base, version, say),
+                say,
+                gpus,
+            )
+            try:
+                made = _made(maker, request, cluster, [pin for own in earlier for pin in own.overlay.pins], work)
+            except Refusal as refusal:
+                made = Packages(refused=refusal.findings)
+            note.write_bytes(msgspec.json.encode(made))
+    return msgspec.json.decode(note.read_bytes(), type=Packages)
+
+
+def _made(maker: Maker, request: Request, cluster: Cluster, chosen: list[str], work: Path) -> Packages:
+    try:
+        overlay = maker.overlay(
+            wanted_by(request), project.locate(request).root, request.job_torch, request.refresh, chosen
+        )
+    except OtherTorch as reason:
+        again = replace(request, nodes=None, any_nodes=None, node_names=tuple(cluster.selected))
+        own, shared = (" ".join(typed_again(replace(again, job_torch=way), "launch")) for way in ("own", "cluster"))
+        raise InputError(
+            f"The job's packages want another torch than the nodes' {maker.base.packages.get('torch')}: {reason}",
+            f"To give the job a torch of its own, which takes several GB: allready launch {own}\n"
+            f"To keep the nodes', whatever the packages ask: allready launch {shared}\n"
+            "Or ask for an older release of the package.",
+        ) from None
+    # The tree never changes, so its thousands of files are listed once.
+    if not (known := Path(overlay.home, "listing")).exists():
+        known.write_text(Loader(work, maker.say).add_tree(Path(overlay.home, "tree")))
+    return Packages(overlay, known.read_text())
+
+
+def _own_build(cluster: Cluster, base: Installed, version: str, say: Callable[[str], None]) -> tuple[str, str | None]:
+    """The build of this release that runs on every node's driver and GPUs, and the index that has it."""
+    release, _, variant = version.partition("+")
+    release = ".".join(map(str, catalogue.numbers(release)[:3]))
+    cache, platform = (
+        WheelCache(cluster.shared.torch_index, (), say, dry=True),
+        Platform(base.python, base.arch, base.glibc),
+    )
+    machines = [_machine(cluster, node, base) for node in cluster.selected]
+    question = solver.Question(machines, release, variant or None, exists=bool(variant))
+    if variant == "cpu" and any(machine.gpus for machine in machines):
+        raise InputError(
+            f"The job's packages ask for torch {version}, which cannot use the GPUs.", "Use --torch cluster."
+        )
+
+    def obtainable(build: catalogue.Build) -> bool:
+        return bool(variant or build.on_pypi or cache.locate(build, platform))
+
+    if not (solution := solver.solve(question, obtainable)):
+        raise Refusal(reasons.conflict(question, _REMEDIES, obtainable))
+    return (None if variant or solution.build.on_pypi else cache.locate(solution.build, platform)) or (version, None)
+
+
+def _machine(cluster: Cluster, node: str, base: Installed) -> Machine:
+    """With the driver that it has, which a job cannot change."""
+    survey, known = cluster.surveys[node], [card for card in cluster.cards(node) if card.capability]
+    gpus = tuple(Gpu(card.name, catalogue.generation_of_capability(card.capability or "")) for card in known)
+    driver = Driver(survey.gpus.loaded, "open") if gpus and survey.gpus.loaded else None
+    return Machine(node, gpus, (base.python,), base.glibc, driver, bool(driver), (), survey.system.arch)

@@ -1,0 +1,49 @@
+"""Getting a job's own packages ready for one node, which builds those that the controller cannot."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from allready.ansible.remote import HOURS, NodeStep
+from allready.ansible.step import PerNode, cluster_of, say
+from allready.config.scope import Scope
+from allready.model import runtime
+from allready.node.run import building, installed
+from allready.node.run.depot import stock
+from allready.node.survey import Survey
+from allready.node.system import NodeError
+from allready.workloads import packages
+from allready.workloads.packages import Packages
+
+
+class ActionModule(NodeStep):
+    tolerant = True
+
+    def act(self, scope: Scope, surveys: PerNode[Survey]) -> Packages | None:
+        cluster = cluster_of(scope, surveys)
+        if not scope.request.with_packages or cluster.down:
+            return None
+        python, container = runtime.python(cluster, self.node), runtime.container(cluster, self.node)
+
+        def compile_here(archive: Path, system: dict[str, Any], to: Path) -> Path:
+            backend = system.get("build-backend", "setuptools.build_meta:__legacy__"), system.get("backend-path", [])
+            directory = self.call(60, building.begin)
+            try:
+                self.upload(str(archive), f"{directory}/all.tar")
+                wheel = self.call(
+                    HOURS, building.build, directory, python, container, *backend, packages.capabilities(cluster)
+                )
+                self.download(wheel, str(to / os.path.basename(wheel)))
+                return to / os.path.basename(wheel)
+            finally:
+                with contextlib.suppress(NodeError):
+                    self.call(600, building.end, directory, container)
+
+        base, work = self.call(3700, installed.installed, python, container), Path(constants.DEFAULT_LOCAL_TMP)
+        found = packages.for_node(self.node, base, cluster, scope.request, compile_here, work, say)
+        if not found.refused:
+            found.depot = self.call(600, stock.holder_of, runtime.depot(cluster), found.listing)
+        return found
