@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 TASKS = {
     "Set the cluster up": ("init", "plan", "provision", "node", "user"),
     "See whether it works": ("check", "bench", "burn-in", "status", "report"),
-    "Run jobs": ("launch", "jobs", "logs", "inspect", "stop", "fetch"),
+    "Run jobs": ("launch", "jobs", "logs", "inspect", "stop", "fetch", "shell", "forward"),
     "Without a cluster": ("stack", "explain", "demo", "lab"),
 }
 
