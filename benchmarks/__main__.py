@@ -11,6 +11,7 @@ from tests.driving import Site
 
 ON_FOUR_NODES = {
     "commands": commands.everyday,
+    "packages": commands.packages,
     "first": commands.first_provision,
     "scale": commands.scale,
     "naming": commands.naming,

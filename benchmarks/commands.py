@@ -1,5 +1,6 @@
 """How long the commands take."""
 
+import functools
 import shlex
 import statistics
 import sys
@@ -20,6 +21,9 @@ PING = "- {hosts: cluster, gather_facts: false, tasks: [{ping: }]}"
 PIP_INSTALL = (
     "sudo python3 -m venv --without-pip /opt/v && sudo /opt/v/bin/python $(ls /home/pip-*.whl)/pip "
     "install -q --no-index --no-deps $(ls /home/wheels/* | grep -v /uv-)"
+)
+PROJECT = (
+    '[project]\nname = "tiny"\nversion = "1"\ndependencies = ["lightning", "hydra-core", "transformers", "deepspeed"]'
 )
 _SIZES = (40, 128)
 _LINE = "step 1234567 loss=0.12345 lr=3e-4 tokens/s=123456 " * 2
@@ -56,6 +60,20 @@ def everyday(site: Site) -> None:
     report("check --network", network, ping)
     report("check", check, ping + imports)
     report("provision, nothing to change", unchanged, ping)
+
+
+def packages(site: Site) -> None:
+    """A second launch of a project with some hundred megabytes of packages, beside the same script without any."""
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "tiny.py").write_text(TINY)
+        Path(work, "pyproject.toml").write_text(PROJECT)
+        launches = [
+            functools.partial(site.allready, "launch", *options, Path(work, "tiny.py"))
+            for options in ((), ("--with-project",))
+        ]
+        launches[1]().succeeded()
+        plain, installed = medians(*(lambda launch=launch: launch().succeeded() for launch in launches))
+    report("launch --with-project, unchanged", installed, plain)
 
 
 def first_provision(donor: Site) -> None:

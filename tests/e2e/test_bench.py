@@ -46,6 +46,7 @@ def test_the_verifier_can_fail(cluster, fault, cause, said):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_more_nodes_than_forks_without_root_or_systemd(tmp_path):
     site = Site(solo.write_inventory(tmp_path, sys.prefix, count=6))
     result = site.playbook("launch.yml", "--forks", "5", "-e", "max_bytes=4K").succeeded()

@@ -6,6 +6,7 @@ pytestmark = pytest.mark.lab
 BRIEFLY = ("--minutes", "0.1", "--hosts", "n1,n2,n3")
 
 
+@pytest.mark.slow
 def test_healthy_nodes_are_accepted_and_reported(cluster, tmp_path):
     result = cluster.allready("burn-in", *BRIEFLY).succeeded()
     assert (result.findings, result.json["accepted"]) == ([], dict.fromkeys(["n1", "n2", "n3"], True))

@@ -55,6 +55,7 @@ def site(boot, cluster):
         yield site
 
 
+@pytest.mark.slow
 def test_a_triangle_is_drawn_used_kept_and_undone(site):
     drawn = site.allready("plan", *AUTO).succeeded().err
     assert "n1 [odd7 198.19.0.1] ==== MTU 9000 ==== [odd0 198.19.0.2] n2" in drawn

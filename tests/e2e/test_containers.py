@@ -11,6 +11,11 @@ pytestmark = pytest.mark.lab
 BASE = "localhost/lab-base:1"
 PACKAGES = {"docker": ["docker.io"], "podman": ["podman", "runc", "uidmap", "catatonit"]}
 LOOK = "import os, shutil, socket; print('seen', os.getuid(), os.getpid() > 1, socket.gethostbyname('n2'), shutil.disk_usage('/dev/shm').total > 2**29, open('/proc/self/status').read().split('CapEff:')[1].split()[0], flush=True); import time; time.sleep(3600)"
+SERVES = """import socket, time, torch.distributed as dist
+listener = socket.create_server(("", 40000))
+dist.init_process_group("gloo")
+print("of", dist.get_world_size())
+time.sleep(999)"""
 HOLD = """import ctypes, os, six, time
 print(six.__version__, open("numbers").read(), os.access("numbers", os.W_OK))
 time.sleep(1.5)
@@ -92,6 +97,37 @@ def site_account_on_a_file_server(site):
         site.on(
             "n2", "umount -l /home /var/lib/allready; mv /etc/subuid.old /etc/subuid; mv /etc/subgid.old /etc/subgid"
         )
+
+
+def test_a_commands_own_torchrun_forms_one_world_inside_and_its_ports_are_its_owners(site, tmp_path):
+    (tmp_path / "job.py").write_text(SERVES)
+    job = site.allready("launch", "--detach", "--no-check", "--per-node", "torchrun", "job.py", cwd=tmp_path)
+    try:
+        eventually(lambda: "[n2:1] of 2" in site.allready("logs", job.succeeded().json["job"]).err, 120)
+        callers = [
+            site.try_on("n2", f"sudo -u {user} timeout 2 bash -c 'true </dev/tcp/10.77.0.11/40000'").status
+            for user in ("admin", "nobody")
+        ]
+        assert (callers[0], callers[1] != 0, site.from_outside("n1", 40000)) == (0, True, False)
+        assert site.allready("shell", job.json["job"], stdin="ls; exit\n").succeeded().out.startswith("job.py")
+    finally:
+        site.allready("stop", job.json["job"]).succeeded()
+    assert (containers(site), site.leftovers()) == ("", "")
+
+
+@pytest.mark.slow
+def test_deny_closes_what_docker_publishes(site):
+    if site.engine != "docker":
+        pytest.skip("only Docker's daemon publishes ports past the firewall")
+    site.on("n1", f"docker run -d --name open -p 8888:8888 {BASE} python3 -m http.server 8888")
+    try:
+        eventually(lambda: site.from_outside("n1", 8888))
+        site.allready("provision", "-e", "allready_firewall=deny").succeeded()
+        assert not site.from_outside("n1", 8888)
+        site.on("n2", "bash -c 'true </dev/tcp/10.77.0.11/8888'")
+    finally:
+        site.on("n1", "docker rm -f open")
+        site.allready("provision").succeeded()
 
 
 def test_data_packages_and_the_watch_reach_inside(site, tmp_path):

@@ -127,6 +127,7 @@ def accounts_removed_afterwards(cluster):
 
 
 @pytest.mark.usefixtures("accounts_removed_afterwards")
+@pytest.mark.slow
 def test_members(cluster, tmp_path):
     admin = Site(tmp_path / "inventory.yml", cluster.lab)
     admin.inventory.write_text(cluster.inventory.read_text())

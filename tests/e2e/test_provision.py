@@ -36,6 +36,7 @@ def test_nodes_resolve_each_other_and_hold_one_environment(cluster):
     assert cluster.on("n2", "find /opt/allready /etc/allready ! -type l \\( -perm /022 -o ! -user root \\)") == ""
 
 
+@pytest.mark.slow
 def test_hand_edits_are_repaired(cluster):
     before = cluster.everywhere(MANAGED)
     cluster.on(

@@ -183,13 +183,13 @@ def test_the_manuals_timer_writes_metrics_that_promtool_accepts_and_alerts(site)
 
 @pytest.mark.slow
 def test_the_lists_follow_a_node_that_is_removed(site):
-    site.allready("node remove", "n3").succeeded()
+    site.allready("node remove", "n3", "--yes").succeeded()
     ran = site.laptop("kim").allready("launch", "--no-check", "--no-python", "true").succeeded()
     assert ran.findings == [("stale-inventory", [])]
     assert [node["name"] for node in json.loads(site.typed("kim", "allready status --json").out)["nodes"]] == [
         "n1",
         "n2",
     ]
-    site.allready("node remove", "n1").succeeded()
+    site.allready("node remove", "n1", "--yes").succeeded()
     assert site.on("n1", "ls -d /usr/local/bin/allready /etc/allready/keys /etc/ssh/ssh_config.d/* || true") == ""
     assert "allready@n1" not in site.on("n2", "cat /home/kim/.ssh/authorized_keys")

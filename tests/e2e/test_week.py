@@ -71,6 +71,7 @@ def test_data_and_packages_go_once_and_two_jobs_have_their_own_versions(cluster,
     assert cluster.leftovers() == ""
 
 
+@pytest.mark.slow
 def test_a_sharded_checkpoint_is_resumed_on_other_nodes_and_fetched_whole(cluster, tmp_path):
     (tmp_path / "project").mkdir()
     shutil.copy(ROOT / "examples/sharded.py", tmp_path / "project")
@@ -144,7 +145,7 @@ python3 -c 'import os; os.setxattr(".", "user.oomd_kill", b"4")'; kill -9 $(cat 
 ONCE = "#!/bin/sh\n[ -e began ] || { touch began; echo holding; sleep 999; }\n"
 
 
-@pytest.mark.parametrize("restarts", [0, 1])
+@pytest.mark.parametrize("restarts", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_kill_by_oomd_is_named_and_is_worth_a_restart(cluster, tmp_path, restarts):
     (tmp_path / "once.sh").write_text(ONCE)
     options = ("--detach", "--no-check", "--nodes", "2", "--max-restarts", restarts)
