@@ -1,7 +1,7 @@
 """Fine-tunes a causal language model with Hugging Face's Trainer. Nothing in it knows of allready.
 
-allready launch --with transformers --with accelerate --data distilgpt2 --data corpus.txt \
-    examples/finetune.py distilgpt2 corpus.txt
+allready launch --with transformers --with accelerate --hf distilbert/distilgpt2 --data corpus.txt \
+    examples/finetune.py distilbert/distilgpt2 corpus.txt
 """
 
 import argparse

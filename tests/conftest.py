@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from allready.lab import control, host
 from allready.lab.layout import Lab
+from tests.commands import run
 from tests.driving import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -44,3 +45,19 @@ def stock(boot):
     """Three nodes that allready has never touched."""
     with boot("stock", 3) as lab:
         yield Site(lab.inventory, lab)
+
+
+@pytest.fixture
+def member(cluster, boot, tmp_path):
+    """Someone without root, on three nodes."""
+    with boot("tune", 3) as lab:
+        admin = Site(lab.inventory, lab).borrow_torch(cluster)
+        admin.allready("provision").succeeded()
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
+        (tmp_path / "config").write_text(
+            lab.ssh_config.read_text().replace(str(lab.access / "key"), str(tmp_path / "kim"))
+        )
+        own = lab.inventory.read_text().replace("ansible_user: admin", "ansible_user: kim")
+        (tmp_path / "kim.yml").write_text(own.replace(str(lab.ssh_config), str(tmp_path / "config")))
+        admin.allready("user add", "kim", "--key", tmp_path / "kim.pub").succeeded()
+        yield Site(tmp_path / "kim.yml")

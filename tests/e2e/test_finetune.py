@@ -3,12 +3,11 @@
 import json
 import re
 import shutil
-import sys
 
 import pytest
 
-from tests.commands import ROOT, run
-from tests.driving import BIN, Site, read_until
+from tests.commands import ROOT
+from tests.driving import read_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 LOADS = (
@@ -16,30 +15,12 @@ LOADS = (
 )
 
 
-@pytest.fixture
-def member(cluster, boot, tmp_path):
-    with boot("tune", 3) as lab:
-        admin = Site(lab.inventory, lab).borrow_torch(cluster)
-        admin.allready("provision").succeeded()
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
-        (tmp_path / "config").write_text(
-            lab.ssh_config.read_text().replace(str(lab.access / "key"), str(tmp_path / "kim"))
-        )
-        own = lab.inventory.read_text().replace("ansible_user: admin", "ansible_user: kim")
-        (tmp_path / "kim.yml").write_text(own.replace(str(lab.ssh_config), str(tmp_path / "config")))
-        admin.allready("user add", "kim", "--key", tmp_path / "kim.pub").succeeded()
-        yield Site(tmp_path / "kim.yml")
-
-
 def test_distilgpt2_is_tuned_stopped_resumed_on_fewer_nodes_and_fetched(member, tmp_path):
     (project := tmp_path / "project").mkdir()
     shutil.copy(ROOT / "examples/finetune.py", project)
     (project / "corpus.txt").write_text((ROOT / "LICENSE").read_text()[:3000])
-    download = [BIN / "uv", "tool", "run", "--python", sys.executable, "--from", "huggingface_hub", "hf", "download"]
-    files = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt")
-    run(*download, "distilbert/distilgpt2", *files, "--local-dir", project / "distilgpt2").succeeded()
-    given = ("--with", "transformers", "--with", "accelerate", "--data", project / "distilgpt2")
-    script = (project / "finetune.py", "distilgpt2", "corpus.txt")
+    given = ("--with", "transformers", "--with", "accelerate", "--hf", "distilbert/distilgpt2")
+    script = (project / "finetune.py", "distilbert/distilgpt2", "corpus.txt")
 
     with member.start("launch", *given, "--name", "tune", *script, "--steps", "999", "--save-every", "4") as launch:
         before = read_until(launch.stderr, "[n1:0] {'loss'")
