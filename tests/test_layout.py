@@ -74,7 +74,7 @@ def test_node_code_has_only_the_standard_library_and_logic_knows_no_ansible(modu
     others = {name.partition(".")[0] for name in IMPORTS[module]} - sys.stdlib_module_names - {"allready"}
     if module.startswith("node."):
         assert others <= ({"torch", "triton", "allreduce"} if "workers" in module else set())
-        assert "from allready" not in FILES[module].read_text()
+        assert not re.search(r"from allready[ .]", FILES[module].read_text())
     else:
         assert not others & ({"torch", "ansible"} if room(module) < ROOMS.index("ansible") else {"torch"})
 

@@ -15,7 +15,7 @@ from tests.driving import read_until
 pytestmark = pytest.mark.lab
 LOOK = """#!/bin/bash
 python -c 'import six; print("six", six.__version__)'
-echo "bin $(dirname "$(command -v python)")" "$(tabulate --help | head -1)"
+echo "bin $(realpath "$(dirname "$(command -v python)")/../lib")" "$(tabulate --help | head -1)"
 echo sum $(cat corpus/* | md5sum)
 cp -r corpus copy && echo x >> copy/a && echo x >> corpus/b && echo x > corpus/../beside && test -e beside && echo wrote
 sleep "$1"
@@ -59,7 +59,7 @@ def test_data_and_packages_go_once_and_two_jobs_have_their_own_versions(cluster,
         assert re.search(rf"\[n3:2\] six 1.16.0\n(.|\n)*\[n3:2\] sum {checksum} -\n(.|\n)*\[n3:2\] wrote", new.err), (
             new.err
         )
-        assert re.search(r"\[n1:0\] bin /opt/allready/envs/\S+/bin (?i:usage: tabulate)", new.err), new.err
+        assert re.search(r"\[n1:0\] bin /opt/allready/envs/\S+/lib (?i:usage: tabulate)", new.err), new.err
         old = cluster.allready("logs", "--rank", "1", "old").succeeded().err
         assert set(re.findall(r"\[(n\d:\w+)\] six (\S+)", old)) == {("n2:1", "1.15.0")}
         assert "six==1.16.0" in cluster.allready("jobs").json["jobs"][-1]["packages"]

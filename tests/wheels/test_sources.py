@@ -60,7 +60,7 @@ def test_a_password_is_on_no_command_line_and_the_systems_authorities_are_truste
     index = "https://kim:s3cret@127.0.0.1/cpu"
     tools.torch_versions(PLATFORM, index)
     tools.download(["a==1"], PLATFORM, index, tmp_path)
-    tools.resolve(["a"], PLATFORM, index, [])
+    tools.resolve(["a"], tools.Terms(PLATFORM, index))
     assert [("s3cret" in command, index in str(env)) for command, env in ran] == [(False, True)] * 3
     assert ran[-1][1]["UV_SYSTEM_CERTS"] == "1"
 

@@ -33,7 +33,7 @@ def environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
     if not os.path.isdir(hook := f"{directory}/{HOOK}"):
         return env
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [hook, env.get("PYTHONPATH")]))
-    if "PATH" not in job["env"]:
+    if job["no_python"] and "PATH" not in job["env"]:
         _stand_before_programs(hook, own)
         env["PATH"] = f"{hook}/bin:{env['PATH']}"
     if job["overlay"]:
@@ -48,6 +48,9 @@ def environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
 def _stand_before_programs(hook: str, own: str) -> None:
     """A shell script often sets PYTHONPATH anew. These put the hook back, and with it the job's packages."""
     os.makedirs(f"{hook}/bin", exist_ok=True)
+    for name in ("lib", "include", "share"):  # scripts find these from `which python`
+        with contextlib.suppress(FileExistsError):
+            os.symlink(f"{os.path.dirname(own)}/{name}", f"{hook}/{name}")
     first = shlex.quote(hook)
     restore = f'case "$PYTHONPATH" in {first}*) ;; *) export PYTHONPATH={first}${{PYTHONPATH:+":$PYTHONPATH"}} ;; esac'
     for name in _PROGRAMS:
