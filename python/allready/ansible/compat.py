@@ -3,6 +3,7 @@
 The callback `plain` keeps clear of them, since it must load where allready cannot be imported.
 """
 
+import gc
 from typing import Any
 
 
@@ -37,3 +38,15 @@ def ssh_words(connection: Any, host: str) -> list[str]:
 def never_a_template(text: str) -> dict[str, str]:
     """For a JSON file of variables."""
     return {"__ansible_unsafe": text}
+
+
+def prepare_to_fork() -> None:
+    """Ansible forks a worker for each node and task. Each would load these again, and its collector copy the rest."""
+    from ansible.plugins.loader import filter_loader, test_loader
+
+    for name in ("d", "default", "difference", "hash", "join", "length", "list"):
+        filter_loader.get(name)
+    for name in ("defined", "none"):
+        test_loader.get(name)
+    gc.set_threshold(100_000)
+    gc.freeze()

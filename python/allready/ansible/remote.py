@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import inspect
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from ansible.errors import AnsibleError
 
-from allready.ansible import compat
+from allready.ansible import channel, compat
 from allready.ansible.step import Step
 from allready.files import archive
 from allready.model.codec import plain, typed
@@ -50,6 +51,9 @@ _SYSTEM_PYTHON = '"$(PATH=/usr/bin:$PATH; command -v python3 || echo python3)"'
 _COMMAND = "import sys; exec(__import__('json').loads(sys.stdin.buffer.readline()))"
 # Made here, in Ansible's main process, and not again in each worker that it forks.
 _ARCHIVE, _DIGEST = base64.b64encode(archive.build()).decode(), hashlib.sha256(archive.build()).hexdigest()
+# Only in a process that a command of ours has started. Someone's own play is left as it is.
+if channel.VARIABLE in os.environ:
+    compat.prepare_to_fork()
 
 
 class NodeStep(Step):
