@@ -116,6 +116,7 @@ def test_a_node_with_only_python_and_sudo(stock):
     assert "29400-29599" in stock.on("n1", "nft list ruleset")
 
 
+@pytest.mark.slow
 def test_damaged_or_writable_node_code_is_not_run_and_is_repaired(cluster):
     path = "/opt/allready/node-compiled.pyz"
     look = f"stat -c '%a %u' {path}; python3 -m zipfile -t {path}"

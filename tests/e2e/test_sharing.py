@@ -62,6 +62,7 @@ def test_the_welcome_note_works_as_typed(site):
     assert site.allready("provision").succeeded().json["changed"] == {}
 
 
+@pytest.mark.slow
 def test_new_packages_and_a_new_allready_arrive_in_one_run(site):
     site.on("n1", "rm -r /opt/allready/controller")
     site.inventory.write_text(site.inventory.read_text() + "    allready_packages: [six]\n")
@@ -149,6 +150,7 @@ def test_a_drained_node_that_is_dead_fails_nobody(site):
     assert [node["drained"] for node in kim.allready("status").json["nodes"]] == [None] * 3
 
 
+@pytest.mark.slow
 def test_the_manuals_timer_writes_metrics_that_promtool_accepts_and_alerts(site):
     site.install("prometheus", nodes=[])
     site.on(

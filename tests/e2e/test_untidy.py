@@ -14,6 +14,7 @@ HIDDEN_USER = """echo '=20000 campus:x:20000:20000::/:/bin/sh' | makedb -o /var/
 sed -i '/^passwd:/s/:.*/: files db/' /etc/nsswitch.conf"""
 
 
+@pytest.mark.slow
 def test_members_on_shared_homes_keep_their_keys_and_their_way_in(boot, tmp_path):
     with boot("homes", 3, shared_homes=True) as lab:
         site = Site(tmp_path / "inventory.yml", lab).without_torch()
