@@ -22,9 +22,13 @@ dist.all_reduce(total := torch.ones(1))
 print(f"{sys.argv[1]}: rank {dist.get_rank()} of {int(total)}")
 dist.destroy_process_group()
 """
-ACCELERATE = """import accelerate
+# As the command trl does.
+OWN_COMMAND = (
+    "from accelerate.commands import launch\nlaunch.launch_command(launch.launch_command_parser().parse_args())"
+)
+ACCELERATE = """import sys, accelerate
 own = accelerate.Accelerator()
-print(f"accelerate: rank {own.process_index} of {own.num_processes}")
+print(f"{sys.argv[-1]}: rank {own.process_index} of {own.num_processes}")
 own.wait_for_everyone()
 own.end_training()
 """
@@ -92,16 +96,23 @@ def test_a_script_that_trains_alone_on_each_node_fails_and_the_offered_line_form
 
 
 def test_each_launcher_forms_one_world_with_current_releases(cluster, tmp_path):
-    script = "set -e\naccelerate launch fast.py\ndeepspeed --num_nodes 1 sums.py deepspeed\npython light.py\npython llama.py\n"
+    script = "set -e\naccelerate launch fast.py accelerate\npython own.py fast.py trl\ndeepspeed --num_nodes 1 sums.py deepspeed\npython light.py\npython llama.py\n"
     write(
         tmp_path,
-        {"run.sh": script, "sums.py": SUMS, "fast.py": ACCELERATE, "light.py": LIGHTNING, "llama.py": LLAMA_FACTORY},
+        {
+            "run.sh": script,
+            "sums.py": SUMS,
+            "fast.py": ACCELERATE,
+            "own.py": OWN_COMMAND,
+            "light.py": LIGHTNING,
+            "llama.py": LLAMA_FACTORY,
+        },
     )
     given = [word for name in ("accelerate", "deepspeed", "lightning", "hydra-core") for word in ("--with", name)]
     ran = cluster.allready("launch", *TWO, *given, "--per-node", "run.sh", cwd=tmp_path).succeeded()
     versions = {name: tuple(map(int, own)) for name, *own in re.findall(r"([\w-]+)==(\d+)\.(\d+)", ran.err)}
     assert (versions["deepspeed"] >= (0, 17), versions["hydra-core"] >= (1, 3)) == (True, True)
-    for launcher in ("accelerate", "llama", r"--local_rank=0"):
+    for launcher in ("accelerate", "trl", "llama", r"--local_rank=0"):
         assert said(ran, launcher) == [("n1:0", "rank 0 of 2"), ("n2:1", "rank 1 of 2")], ran.err
     assert [source for source, words in said(ran, "lightning") if words.endswith("of 4")] == [
         "n1:1",

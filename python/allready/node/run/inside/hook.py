@@ -14,8 +14,8 @@ from typing import Any
 from . import shape
 
 HOOK = ".watch"
-# Variables that mark a process and its children: as ours, as a rank's, as an accelerate's, and as a shell's.
-OURS, RANK, ACCELERATED, SHELL = "ALLREADY_OURS", "ALLREADY_RANK", "ALLREADY_ACCELERATED", "ALLREADY_SHELL"
+# Variables that mark a process and its children: as ours, as a rank's, and as a shell's.
+OURS, RANK, SHELL = "ALLREADY_OURS", "ALLREADY_RANK", "ALLREADY_SHELL"
 
 
 def read_job(directory: str) -> dict[str, Any]:
@@ -32,13 +32,11 @@ def run(directory: str) -> None:
     # A torch of the job's own has its own torchrun.
     if job["overlay"] and _is_the_jobs_python(job) and (not ours or os.path.isdir(f"{job['overlay'][0]}/torch")):
         _add_packages(job["overlay"])
-    if in_a_job and (found := shape.launcher_in(arguments)):
-        os.environ.update({ACCELERATED: "1"} if found[0] == "accelerate" else {})
     if in_a_job and job["watch"] and sys.version_info >= (3, 9):
         with contextlib.suppress(Exception):
             from ..watch import in_rank
 
-            in_rank.start(job["watch"], os.environ.get(RANK), job["ranks"][0], ACCELERATED in os.environ and not found)
+            in_rank.start(job["watch"], os.environ.get(RANK), job["ranks"][0], shape.is_accelerates())
     if in_a_job and "PYTHONBREAKPOINT" not in os.environ:
         sys.breakpointhook = _refuse_breakpoint
     if (spec := importlib.machinery.PathFinder.find_spec("sitecustomize")) and spec.loader:
@@ -48,9 +46,14 @@ def run(directory: str) -> None:
 
 def _take_its_place(directory: str, job: dict[str, Any], arguments: list[str]) -> None:
     """A launcher is started again with the cluster's shape, and a rank under an attendant."""
+    together = len(job["nodes"]) > 1 and not job["independent"]
     if found := shape.launcher_in(arguments):
-        if len(job["nodes"]) > 1 and not job["independent"]:
+        if together:
             shape.fit(*found, arguments, job)
+    elif together and shape.is_accelerates() and "RANK" not in os.environ and "-c" not in arguments[:3]:
+        # A program such as trl has called accelerate's launcher itself, which has started this one process alone.
+        env = {**os.environ, **{name: value for name, value in job["env"].items() if name == "ACCELERATE_USE_CPU"}}
+        os.execve(sys.executable, [sys.executable, "-m", "torch.distributed.run", *arguments], env)
     elif (rank := shape.rank_of_this_process(job["ranks"][0])) is not None and "-c" not in arguments[:3]:
         attended = [sys.executable, f"{directory}/rank.py", "theirs", str(rank), *arguments]
         os.execve(sys.executable, attended, {**os.environ, OURS: "1"})

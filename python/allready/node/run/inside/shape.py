@@ -82,6 +82,11 @@ def is_launcher(pid: int) -> bool:
     return launcher_in(arguments_of(pid)) is not None
 
 
+def is_accelerates() -> bool:
+    """Whether accelerate's launcher has started this process. It always sets both."""
+    return "ACCELERATE_DYNAMO_BACKEND" in os.environ and "ACCELERATE_DYNAMO_MODE" in os.environ
+
+
 def rank_of_this_process(first: int) -> int | None:
     """If a launcher has just started it. `first` is the node's first rank."""
     env = os.environ
