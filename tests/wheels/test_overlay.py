@@ -240,3 +240,9 @@ def test_files_as_people_write_them(tmp_path, encoding):
     assert requirements.read((str(tmp_path / "a.txt"),)) == requirements.Wanted(
         ["a[x] >= 1", "b"], ["c<2"], ["--index-url https://example.org/simple"], ["--prerelease=allow"]
     )
+
+
+def test_a_headless_build_takes_the_place_of_the_one_for_desktops(site):
+    site.wheel("opencv_python-4.0")
+    site.wheel("opencv_python_headless-4.0")
+    assert site.overlay("opencv-python\nopencv-python-headless").pins == ["opencv-python-headless==4.0"]

@@ -121,6 +121,8 @@ class Maker:
             chosen,
         )
         pins = chooser.choose(torch, self.own_build)
+        # OpenCV's two builds have the same files, and the one for desktops needs libraries that servers lack.
+        pins = [pin for pin in pins if f"{name_of(pin)}-headless" not in map(name_of, pins)]
         if own_torch := [pin for pin in pins if pin.startswith("torch==")]:
             workshop = self._workshop(wanted, root, own_torch)
         _unpack(pins, wanted, replace(chooser.terms, options=wanted.options), workshop, tree)
