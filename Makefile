@@ -3,6 +3,7 @@ BIN := .venv/bin
 WHEELS ?= .wheels
 FOR ?= 3.12
 MINUTES ?= 30
+PART ?= main faults hangs
 # Passed through the environment, so that a path is never read as shell.
 export INVENTORY WHEELS DEVICE
 CHOSEN = $${INVENTORY:+-i "$$INVENTORY"}
@@ -67,8 +68,9 @@ soak: .venv/.torch ## Run awkward programs under the watch for MINUTES=30, on Py
 gpu-wheels: setup ## Collect in .wheels what test-gpu needs, for the Python FOR=3.12
 	$(BIN)/python -m tests.gpu.wheels $(WHEELS) $(FOR)
 
-test-gpu: ## Run allready on this machine's GPUs; needs .wheels, and a PYTHON with torch and pytest
-	$(PYTHON) -m pytest -m gpu --confcutdir tests/gpu -p no:cacheprovider -s --durations 5 tests/gpu
+test-gpu: ## Run allready on this machine's GPUs; needs .wheels, and a PYTHON with torch and pytest; PART=main picks one
+	$(PYTHON) -u -m pytest -m gpu --confcutdir tests/gpu -p no:cacheprovider -sv --tb=short --durations 0 \
+	  $(PART:%=tests/gpu/test_%.py)
 
 benchmark: setup ## Time allready on the lab, into benchmark.log as it goes; ROWS=... picks some (needs root)
 	bash -o pipefail -c '$(BIN)/python -u -m benchmarks $(ROWS) | tee -a benchmark.log'

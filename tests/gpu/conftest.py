@@ -11,6 +11,16 @@ import pytest
 
 from tests.commands import ROOT, run
 
+ONE_EACH = ("--nproc-per-node", "1")
+# SIGTERM makes a launch stop its job, so one that hangs leaves the GPU free for the next test.
+_BOUNDED = ("timeout", "--verbose", "--foreground", "--kill-after=20", "120")
+
+
+def pytest_runtest_logreport(report):
+    """At once: a borrowed machine may be taken back before pytest's summary."""
+    if report.failed:
+        print(f"\n{report.nodeid} failed:\n{report.longreprtext}", flush=True)
+
 
 @dataclass
 class Machine:
@@ -25,13 +35,14 @@ class Machine:
         return "nccl" if self.gpus else "gloo"
 
     def offline(self, *arguments, **options):
-        return run(self.programs / "allready", *arguments, env={**self.env, **options.pop("env", {})}, **options)
+        env = {**self.env, **options.pop("env", {})}
+        return run(*_BOUNDED, self.programs / "allready", *arguments, env=env, **options)
 
     def allready(self, command, *arguments, **options):
         return self.offline(command, "--json", "-i", self.inventory, *arguments, **options)
 
     def playbook(self, *arguments):
-        return run(self.programs / "ansible-playbook", "-i", self.inventory, *arguments, env=self.env)
+        return run(*_BOUNDED, self.programs / "ansible-playbook", "-i", self.inventory, *arguments, env=self.env)
 
 
 @pytest.fixture(scope="session")
