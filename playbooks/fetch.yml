@@ -17,11 +17,11 @@
       ansible.builtin.include_role: {name: allready.cluster.common, tasks_from: identify}
       when: __allready_scope.value.needs_id
 
-    - name: Compare the nodes' files
+    - name: List the files, with their hashes
       allready.cluster.fetch:
         step: written
         job: "{{ __allready_scope.value.request.job }}"
-      when: __allready_scope.value.request.merge_nodes
+      when: inventory_hostname in __allready_scope.value.selected
       register: __allready_outputs
 
     - name: Copy the files

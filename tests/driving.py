@@ -35,14 +35,31 @@ def read_until(stream, text):
 class Site:
     inventory: Path
     lab: Lab | None = None
+    directory: Path = ROOT
+    """Where commands are typed."""
 
     def allready(self, command, *arguments, **options):
-        return allready(*command.split(), "--json", "-i", self.inventory, *arguments, **options)
+        return allready(
+            *command.split(), "--json", "-i", self.inventory, *arguments, **{"cwd": self.directory, **options}
+        )
+
+    def launch(self, *arguments, **options):
+        return self.allready("launch", "--no-check", *arguments, **options)
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.directory / name).write_text(text)
 
     def start(self, command, *arguments):
         words = [BIN / "allready", command, "--json", "-i", self.inventory, *arguments]
         return subprocess.Popen(
-            words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=ROOT, start_new_session=True
+            list(map(str, words)),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=self.directory,
+            start_new_session=True,
         )
 
     def playbook(self, *arguments):

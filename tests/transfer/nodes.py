@@ -11,7 +11,7 @@ from allready.config.request import Request
 from allready.files import project
 from allready.files.cargo import Loader
 from allready.files.fetch import Fetch, merged_names
-from allready.jobs import merge, resume
+from allready.jobs import resume
 from allready.node.run import outputs, records, start
 from allready.node.run.depot import blobs
 
@@ -67,14 +67,16 @@ class Job:
         return self.directory(node) / "work"
 
     def parts(self):
-        return {node: outputs.listing(self.id, node, True) for node in self.nodes}
+        return {node: outputs.listing(self.id, node) for node in self.nodes}
 
     def fetch(self, destination, prefer=()):
         """Merged. Gives the names that the user's own files have pushed aside."""
         parts, beside = self.parts(), []
-        files = merged_names(merge.merge(parts), list(prefer))
+        files = merged_names(self.id, parts, list(prefer))
         for node, part in parts.items():
-            fetch = Fetch(destination, lambda paths, at=part.directory: outputs.contents(at, paths), None)
-            fetch.run(files.get(node, {}), part, "logs", f"{node}-")
+            fetch = Fetch(
+                self.id, part, destination, lambda paths, at=part.directory: outputs.contents(at, paths), None
+            )
+            fetch.run(files.get(node, {}), "logs", f"{node}-")
             beside += fetch.beside
         return beside

@@ -8,6 +8,7 @@ import pytest
 
 from allready.files import project
 from allready.files.brought import RECORD, Brought
+from allready.files.fetch import verified
 from allready.node.run import expiry, outputs
 from tests.transfer.nodes import contents, write
 
@@ -63,7 +64,7 @@ def after(monkeypatch):
 def test_by_default_an_old_job_goes_only_once_all_that_it_wrote_is_fetched(nodes, tmp_path, after):
     def fetch():
         job.fetch(tmp_path / "got")
-        outputs.note_fetched(job.id, "a", [receipt.source for receipt in Brought(tmp_path / "got").receipts()])
+        outputs.note_fetched(job.id, "a", verified(job.id, job.parts()["a"], tmp_path / "got"))
 
     write(nodes.project, config="sent")
     job = nodes.launch("a")

@@ -1,14 +1,19 @@
 """What `fetch` has put in a directory. Such a file may be replaced, and is no part of a project, until it is edited.
 
 The record is a list of entries that each end in a zero byte. An entry is a name; or a slash, the file's version, its
-marks here and on the node, and its name, with line ends between them.
+mark, its sources and its name, with line ends between them.
 """
 
+import contextlib
+import fcntl
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from allready.node.run import origin
+from allready.node.run.outputs import Output
 from allready.node.system import sha256
 
 RECORD = ".allready-fetched"
@@ -18,8 +23,16 @@ RECORD = ".allready-fetched"
 class Receipt:
     version: str
     mark: str
-    source: str
-    """The mark of the file on its node."""
+    sources: frozenset[str]
+    """The parts of jobs that had these bytes under this name."""
+
+
+def source(job: str, node: str) -> str:
+    return f"{job}/{quote(node, safe='')}"
+
+
+def version_on_the_node(output: Output) -> str:
+    return output.digest if output.link is None else "link " + os.fsencode(output.link).hex()
 
 
 def version_of(path: Path) -> str:
@@ -33,16 +46,30 @@ class Brought:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._receipts: dict[str, Receipt | None] = {}
-        try:
-            entries = [os.fsdecode(entry) for entry in (directory / RECORD).read_bytes().split(b"\0")[:-1]]
-        except OSError:
-            entries = []
-        for entry in entries:
+        self._read_to = 0
+        with contextlib.suppress(OSError):
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        with open(self._directory / RECORD, "rb") as record:
+            record.seek(self._read_to)
+            entries = record.read().split(b"\0")[:-1]
+        self._read_to += sum(len(entry) + 1 for entry in entries)
+        for entry in map(os.fsdecode, entries):
             if not entry.startswith("/"):
                 self._receipts[entry] = None
             elif entry.count("\n") >= 3:
-                *facts, name = entry[1:].split("\n", 3)
-                self._receipts[name] = Receipt(*facts)
+                version, mark, sources, name = entry[1:].split("\n", 3)
+                self._receipts[name] = Receipt(version, mark, frozenset(sources.split()))
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Other nodes' files, and other jobs', may be arriving in this directory at the same time."""
+        with open(self._directory / RECORD, "ab") as record:
+            with contextlib.suppress(OSError):  # some file servers have no locks
+                fcntl.flock(record, fcntl.LOCK_EX)
+            self._catch_up()
+            yield
 
     def __contains__(self, name: str) -> bool:
         return name in self._receipts
@@ -54,15 +81,16 @@ class Brought:
             return None
         return receipt if origin.mark(path.lstat()) == receipt.mark or version_of(path) == receipt.version else None
 
-    def receipts(self) -> list[Receipt]:
-        return list(filter(None, map(self.receipt, self._receipts)))
+    def versions_from(self, source: str) -> set[str]:
+        """What is here now of one part of a job."""
+        named = [name for name, receipt in self._receipts.items() if receipt and source in receipt.sources]
+        return {receipt.version for receipt in map(self.receipt, named) if receipt}
 
     def names(self) -> list[str]:
         """Of those that are not known to have been edited."""
         return [name for name, receipt in self._receipts.items() if not receipt or self.receipt(name)]
 
-    def add(self, name: str, version: str, source: str) -> None:
-        receipt = self._receipts[name] = Receipt(version, origin.mark((self._directory / name).lstat()), source)
-        # In one write, since each node's files are fetched by a process of their own.
+    def add(self, name: str, version: str, sources: frozenset[str]) -> None:
+        receipt = self._receipts[name] = Receipt(version, origin.mark((self._directory / name).lstat()), sources)
         with open(self._directory / RECORD, "ab", buffering=0) as record:
-            record.write(os.fsencode(f"/{receipt.version}\n{receipt.mark}\n{receipt.source}\n{name}\0"))
+            record.write(os.fsencode(f"/{version}\n{receipt.mark}\n{' '.join(sorted(sources))}\n{name}\0"))

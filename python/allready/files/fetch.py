@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import itertools
 import os
 import re
@@ -10,13 +11,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from allready.files.brought import RECORD, Brought, version_of
+from allready.files.brought import RECORD, Brought, Receipt, source, version_of, version_on_the_node
 from allready.jobs import merge
-from allready.jobs.merge import File
 from allready.node.run.outputs import Output, Outputs
 from allready.node.system import NodeError
 
 _SMALL, _BATCH_BYTES, _BATCH_FILES = 1 << 20, 8 << 20, 2000
+_SPOILT = "what arrived is not what the node had: it was being written, or was damaged on the way"
 
 
 def fetched_name(output: Output) -> str:
@@ -39,23 +40,51 @@ def _log_name(path: str, prefix: str) -> str:
     return f"node{place}-{name}" if place else prefix + name
 
 
-def merged_names(files: dict[str, File], preferred: list[str]) -> dict[str, dict[str, Output]]:
+@dataclass(frozen=True)
+class Wanted:
+    output: Output
+    sources: frozenset[str]
+    """The parts of the job that have these bytes."""
+
+
+def own_names(job: str, part: Outputs) -> dict[str, Wanted]:
+    return {fetched_name(output): Wanted(output, frozenset([source(job, part.name)])) for output in part.files}
+
+
+def merged_names(job: str, parts: dict[str, Outputs], preferred: list[str]) -> dict[str, dict[str, Wanted]]:
     """By node: the copies to take from it, by their names here. Where they differ, all but one say whose they are."""
-    found: dict[str, dict[str, Output]] = {}
+    found: dict[str, dict[str, Wanted]] = {}
+    files = merge.merge(parts)
     blocking = merge.in_the_way([path for path, file in files.items() if any(c.output for c in file.copies.values())])
     for path, file in files.items():
-        holders = [node for node, copy in file.copies.items() if copy.output]
+        holders = {node: copy.output for node, copy in file.copies.items() if copy.output}
         first, taken = file.first_of([*preferred, *holders]), set()
-        for node in sorted(holders, key=lambda node: node != first):
-            if (output := file.copies[node].output) and output.version not in taken:
+        for node, output in sorted(holders.items(), key=lambda holder: holder[0] != first):
+            if output.version not in taken:
                 taken.add(output.version)
                 suffix = "" if node == first and path not in blocking else f".from-{node.replace('/', '_')}"
-                found.setdefault(node, {})[fetched_name(output) + suffix] = output
+                alike = [
+                    source(job, parts[other].name) for other in holders if holders[other].version == output.version
+                ]
+                found.setdefault(node, {})[fetched_name(output) + suffix] = Wanted(output, frozenset(alike))
     return found
+
+
+def verified(job: str, part: Outputs, destination: Path) -> dict[str, str]:
+    """The digests of those of its files whose bytes are in `destination` now, by their marks on the node."""
+    here = Brought(destination).versions_from(source(job, part.name))
+    return {own.mark: own.digest for own in (*part.files, *part.logs) if version_on_the_node(own) in here}
+
+
+def _places(name: str, suffix: str) -> Iterator[str]:
+    for number in itertools.count(1):
+        yield f"{name}.from-{suffix}" + (f"-{number}" if number > 1 else "")
 
 
 @dataclass
 class Fetch:
+    job: str
+    part: Outputs
     destination: Path
     read: Callable[[list[str]], list[str | None]]
     """Small files' contents from the node, in base64."""
@@ -65,98 +94,136 @@ class Fetch:
     notes: list[str] = field(default_factory=list)
     beside: list[str] = field(default_factory=list)
     """The names that files got because the user's own were in their place."""
+    moved: list[str] = field(default_factory=list)
+    """The new names of what had been fetched to their place from another job or node."""
 
-    def run(self, files: dict[str, Output], outputs: Outputs, logs: str, prefix: str = "") -> None:
+    def run(self, files: dict[str, Wanted], logs: str, prefix: str = "") -> None:
         """`files` are by their names here. Logs go to the directory `logs`; those that every node has get `prefix`."""
         self.destination.mkdir(parents=True, exist_ok=True)
-        self.destination, self.missed = self.destination.resolve(), list(outputs.missed)
-        self._brought = Brought(self.destination)
-        wanted = {f"{logs}/{_log_name(log.path, prefix)}": log for log in outputs.logs}
+        self.destination, self.missed = self.destination.resolve(), list(self.part.missed)
+        self._brought, own = Brought(self.destination), frozenset([source(self.job, self.part.name)])
+        files = files | {f"{logs}/{_log_name(log.path, prefix)}": Wanted(log, own) for log in self.part.logs}
         if logs != "logs":
             self.notes.append(f"The job has logs/ of its own, so the ranks' output is in {logs}/.")
-        batch: dict[str, Output] = {}
-        for name, output in {**files, **wanted}.items():
-            if output.link:
-                self._link(name, output, output.link)
-            elif self._is_here(name, output):
+        batch: dict[str, Wanted] = {}
+        batch_bytes = 0
+        for name, wanted in files.items():
+            if wanted.output.link:
+                self._link(name, wanted, wanted.output.link)
+            elif self._is_here(name, wanted):
                 self.count += 1
-            elif output.size > _SMALL:
-                self._stream(name, output)
+            elif wanted.output.size > _SMALL:
+                self._stream(name, wanted)
             else:
-                batch[name] = output
-                if len(batch) >= _BATCH_FILES or sum(own.size for own in batch.values()) > _BATCH_BYTES:
+                batch[name], batch_bytes = wanted, batch_bytes + wanted.output.size
+                if len(batch) >= _BATCH_FILES or batch_bytes > _BATCH_BYTES:
                     self._take(batch)
+                    batch, batch_bytes = {}, 0
         self._take(batch)
 
-    def _places(self, name: str) -> Iterator[str]:
-        yield name
-        for number in itertools.count(1):
-            yield f"{name}.from-job" + (f"-{number}" if number > 1 else "")
-
-    def _is_here(self, name: str, output: Output) -> bool:
-        for place in itertools.takewhile(lambda own: os.path.lexists(self.destination / own), self._places(name)):
-            if receipt := self._brought.receipt(place):
-                here = receipt.source == output.mark or receipt.version == output.digest
-                if here and place != name:
-                    self.beside.append(place)
-                return here
+    def _is_here(self, name: str, wanted: Wanted) -> bool:
+        with self._brought.alone():
+            for place in itertools.chain([name], _places(name, "job")):
+                if not os.path.lexists(self.destination / place):
+                    break
+                if receipt := self._brought.receipt(place):
+                    if receipt.version != wanted.output.digest:
+                        break
+                    if not wanted.sources <= receipt.sources:
+                        self._brought.add(place, receipt.version, receipt.sources | wanted.sources)
+                    if place != name:
+                        self.beside.append(place)
+                    return True
         return False
 
-    def _link(self, name: str, output: Output, target: str) -> None:
-        with self._placing(name, output) as temporary:
+    def _link(self, name: str, wanted: Wanted, target: str) -> None:
+        with self._temporary() as temporary:
             temporary.symlink_to(target)
+            self._place(name, temporary, version_of(temporary), wanted)
         if os.path.normpath(os.path.join(os.path.dirname(name), target)).startswith(("/", "..")):
             self.notes.append(f"{name} is a link to {target}, outside the job. What it points to was not copied.")
 
-    def _stream(self, name: str, output: Output) -> None:
-        try:
-            with self._placing(name, output) as temporary:
-                self.download(output.path, str(temporary))
-        except NodeError as error:
-            self.missed.append(f"{name} ({' '.join(str(error).split())[-200:]})")
+    def _stream(self, name: str, wanted: Wanted) -> None:
+        with self._temporary() as temporary:
+            try:
+                self.download(wanted.output.path, str(temporary))
+            except NodeError as error:
+                self.missed.append(f"{name} ({' '.join(str(error).split())[-200:]})")
+                return
+            if temporary.stat().st_size > wanted.output.size:  # a log has grown since the node read it
+                os.truncate(temporary, wanted.output.size)
+            if version_of(temporary) == wanted.output.digest:
+                self._place(name, temporary, wanted.output.digest, wanted)
+            else:
+                self.missed.append(f"{name} ({_SPOILT})")
 
-    def _take(self, batch: dict[str, Output]) -> None:
-        contents = self.read([output.path for output in batch.values()]) if batch else []
-        for (name, output), content in zip(batch.items(), contents, strict=True):
-            if content is None:
-                self.missed.append(f"{name} (it has gone, or cannot be read)")
-                continue
-            with self._placing(name, output) as temporary:
-                temporary.write_bytes(base64.b64decode(content))
-        batch.clear()
+    def _take(self, batch: dict[str, Wanted]) -> None:
+        contents = self.read([wanted.output.path for wanted in batch.values()]) if batch else []
+        with self._temporary() as temporary:
+            for (name, wanted), content in zip(batch.items(), contents, strict=True):
+                if content is None:
+                    self.missed.append(f"{name} (it has gone, or cannot be read)")
+                    continue
+                data = base64.b64decode(content)
+                version = hashlib.sha256(data).hexdigest()
+                # A running job may rewrite a small file at every step. That copy does not count as fetched.
+                if version == wanted.output.digest or self.part.running:
+                    temporary.unlink(missing_ok=True)
+                    temporary.write_bytes(data)
+                    self._place(name, temporary, version, wanted)
+                else:
+                    self.missed.append(f"{name} ({_SPOILT})")
 
     @contextlib.contextmanager
-    def _placing(self, name: str, output: Output) -> Iterator[Path]:
-        """An earlier copy stays until the new one is whole, and no link leads a write out of the destination."""
+    def _temporary(self) -> Iterator[Path]:
+        """An earlier copy stays until the new one is whole."""
         with tempfile.TemporaryDirectory(dir=self.destination, prefix=".fetching-") as work:
-            temporary = Path(work, "file")
-            yield temporary
-            if not output.link:
-                mode = temporary.stat().st_mode
-                temporary.chmod(mode | (mode & 0o444) >> 2 if output.executable else mode)
-                os.utime(temporary, ns=(output.modified, output.modified))
-            try:
-                parent = (self.destination / name).parent
-                if name == RECORD or Path(name).name == ".." or not parent.resolve().is_relative_to(self.destination):
-                    raise NotADirectoryError
-                parent.mkdir(parents=True, exist_ok=True)
-                self._put(name, temporary, output)
-                self.count += 1
-            except (NotADirectoryError, FileExistsError):
-                self.missed.append(f"{name} (something else has its place in {self.destination})")
+            yield Path(work, "file")
 
-    def _put(self, name: str, temporary: Path, output: Output) -> None:
-        """Over nothing but what an earlier fetch left."""
-        version = version_of(temporary)
-        for place in self._places(name):
-            target = self.destination / place
-            if not os.path.lexists(target) or self._brought.receipt(place):
+    def _place(self, name: str, temporary: Path, version: str, wanted: Wanted) -> None:
+        """No link leads a write out of the destination."""
+        output, parent = wanted.output, (self.destination / name).parent
+        if not output.link:
+            mode = temporary.stat().st_mode
+            temporary.chmod(mode | (mode & 0o444) >> 2 if output.executable else mode)
+            os.utime(temporary, ns=(output.modified, output.modified))
+        try:
+            if name == RECORD or Path(name).name == ".." or not parent.resolve().is_relative_to(self.destination):
+                raise NotADirectoryError
+            parent.mkdir(parents=True, exist_ok=True)
+            with self._brought.alone():
+                self._put(name, temporary, version, wanted.sources)
+            self.count += 1
+        except (NotADirectoryError, FileExistsError):
+            self.missed.append(f"{name} (something else has its place in {self.destination})")
+
+    def _put(self, name: str, temporary: Path, version: str, sources: frozenset[str]) -> None:
+        """Over nothing but an earlier state of the same file, which the job itself has replaced."""
+        for place in itertools.chain([name], _places(name, "job")):
+            target, receipt = self.destination / place, self._brought.receipt(place)
+            if receipt and receipt.version == version:
+                sources |= receipt.sources
+            elif receipt and not receipt.sources <= sources:
+                self._move_aside(place, receipt, sources)
+            if receipt or not os.path.lexists(target):
                 temporary.replace(target)
-                self._brought.add(place, version, output.mark)
+                self._brought.add(place, version, sources)
             elif version_of(target) != version:
                 continue
             elif place in self._brought:
-                self._brought.add(place, version, output.mark)
+                self._brought.add(place, version, sources)
             if place != name:
                 self.beside.append(place)
             return
+
+    def _move_aside(self, name: str, receipt: Receipt, arriving: frozenset[str]) -> None:
+        """Its node may count on this copy, and have deleted its own."""
+        job, _, node = min(receipt.sources - arriving).partition("/")
+        whose = node if job == self.job else job if node else "earlier"
+        for place in _places(name, whose):
+            there = self._brought.receipt(place)
+            if not os.path.lexists(self.destination / place) or (there and there.version == receipt.version):
+                (self.destination / name).replace(self.destination / place)
+                self._brought.add(place, receipt.version, receipt.sources | (there.sources if there else frozenset()))
+                self.moved.append(place)
+                return

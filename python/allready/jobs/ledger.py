@@ -199,18 +199,17 @@ def intervention(job: str, foreign: dict[str, Foreign], failed: list[Finding], d
     return outcome
 
 
-def fetched(request: Request, parts: dict[str, News], written: dict[str, Outputs], down: list[Finding]) -> Outcome:
-    """The end of a `fetch`. `written` is given where the nodes' files were merged."""
+def fetched(
+    request: Request, parts: dict[str, News], written: dict[str, Outputs], down: list[Finding], passed_over: list[str]
+) -> Outcome:
+    """The end of a `fetch`. `passed_over` are the nodes that --limit has left out."""
     job, where = request.job or "", request.output or request.job
     absent = merge.absent(list(parts.values()))
     findings = [own for own in down if own.nodes[0] not in request.without]
-    if not findings:
-        findings = parts_missing(
-            job, [n for n in absent if request.merge_nodes or n in request.without], request.without
-        )
-    elif request.merge_nodes or absent:
-        options = shlex.join(word for own in findings for word in ("--without", own.nodes[0]))
-        findings = [replace(own, fix=f"{own.fix}\nTo do without its files, add: {options}") for own in findings]
+    options = shlex.join(word for own in findings for word in ("--without", own.nodes[0]))
+    findings = [replace(own, fix=f"{own.fix}\nTo do without its files, add: {options}") for own in findings]
+    untold = [node for node in absent if not any(node in own.nodes for own in findings)]
+    findings += parts_missing(job, untold, [*request.without, *([] if request.merge_nodes else passed_over)])
     findings += [not_fetched(node, own.missed) for node, own in parts.items() if own.missed]
     files = merge.merge(written) if request.merge_nodes else {}
     present = [path for path, file in files.items() if any(copy.output for copy in file.copies.values())]
@@ -222,6 +221,9 @@ def fetched(request: Request, parts: dict[str, News], written: dict[str, Outputs
         evidence = (
             f"Files that you made or edited here were left alone. The job's are beside them: {merge.listed(beside)}."
         )
+        findings.append(Finding("files-differ", "warning", [], evidence, "Keep whichever you want."))
+    if moved := [name for own in parts.values() for name in own.moved]:
+        evidence = f"What was fetched here from another job or node has been moved aside, to: {merge.listed(moved)}."
         findings.append(Finding("files-differ", "warning", [], evidence, "Keep whichever you want."))
     layout = "" if request.merge_nodes else ", a directory for each node"
     return Outcome(

@@ -11,6 +11,7 @@ import pwd
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -210,12 +211,14 @@ def _existing(path: str) -> str:
     return path
 
 
-def sha256(path: str) -> str | None:
+def sha256(path: str, length: int = sys.maxsize) -> str | None:
+    """Of at most the first `length` bytes."""
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
-            while chunk := file.read(1 << 20):
+            while chunk := file.read(min(length, 1 << 20)):
                 digest.update(chunk)
+                length -= len(chunk)
     except OSError:
         return None
     return digest.hexdigest()

@@ -102,7 +102,7 @@ def _noted(directory: str) -> int | None:
 
 
 def _fetched(directory: str) -> int:
-    return len(read_json(f"{directory}/{outputs.FETCHED}").get("marks", []))
+    return len(outputs.fetched(directory))
 
 
 def delete(identity: str, directory: str) -> bool:

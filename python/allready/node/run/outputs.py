@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -20,7 +21,7 @@ _NOT_OUTPUT = re.compile(
     r"(rank-\d+|command|torchrun|supervise|sweep|slurm)\.log|work|running|stopping|node\.pyz|__pycache__|nccl-\d+\.txt|"
     r"(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|(job|status|stop|sent|watch|command|rank-\d+|result-\d+)\.json|"
     # Our records and their temporary files, and the caches that a container's home gathers.
-    r"\.(watch|trees|fetch|hub|hostfile|command|shell|slurm|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
+    r"\.(watch|trees|fetch(-\w{32})?|hub|hostfile|command|shell|slurm|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
 )
 
 
@@ -64,8 +65,8 @@ class Outputs:
     """Another node, where the job's own is down and they share a home."""
 
 
-def listing(job: str, node: str, digests: bool) -> Outputs:
-    return in_directory(store.locate(job, node), node, digests)
+def listing(job: str, node: str) -> Outputs:
+    return in_directory(store.locate(job, node), node, True)
 
 
 def left_behind(job: str, absent: list[str], node: str) -> list[Outputs]:
@@ -85,6 +86,9 @@ def in_directory(directory: str, node: str, digests: bool) -> Outputs:
     for place in [standing.OURS, *standing.places(directory)]:
         ours += [f"{place}/{name}" for name in entries(f"{directory}/{place}") if _is_a_log(name)]
     found.logs = [log for log in (_describe(directory, name, found.missed) for name in ours) if log and log.size]
+    known = fetched(directory)
+    for log in found.logs if digests else ():
+        log.digest = known.get(log.mark) or sha256(f"{directory}/{log.path}", log.size) or ""
     unlisted: list[str] = []
     paths = list(_paths(directory, unlisted))
     found.missed += [f"{path.removeprefix('work/')} (it cannot be read)" for path in unlisted]
@@ -96,8 +100,9 @@ def in_directory(directory: str, node: str, digests: bool) -> Outputs:
         if untouched and output.began == sent:
             continue
         if output.link is None and (digests or sent):
-            known = output.began.removesuffix("+x") if untouched and output.began != UNKNOWN else None
-            output.digest = known or sha256(f"{directory}/{output.path}") or ""
+            if untouched and output.began != UNKNOWN:
+                known[output.mark] = output.began.removesuffix("+x")
+            output.digest = known.get(output.mark) or sha256(f"{directory}/{output.path}", output.size) or ""
             if not output.digest:
                 found.missed.append(f"{output.path.removeprefix('work/')} (it cannot be read)")
                 continue
@@ -153,20 +158,23 @@ def _origin_by_times(directory: str, present: list[Output]) -> Origin:
     return found
 
 
-def note_fetched(job: str, node: str, marks: list[str]) -> None:
-    """The user has these files, as they were when they had these marks."""
+def fetched(directory: str) -> dict[str, str]:
+    return dict(read_json(f"{directory}/{FETCHED}").get("verified", {}))
+
+
+def note_fetched(job: str, node: str, verified: dict[str, str]) -> None:
+    """The user has these files: their digests, by the marks that they had then."""
     directory = store.locate(job, node)
-    earlier = read_json(f"{directory}/{FETCHED}").get("marks", [])
     with contextlib.suppress(OSError):  # on a full disk they count as not fetched, and stay
         before = os.stat(directory)
-        write_json(f"{directory}/{FETCHED}", {"format": records.FORMAT, "marks": sorted({*earlier, *marks})})
+        write_json(f"{directory}/{FETCHED}", {"format": records.FORMAT, "verified": {**fetched(directory), **verified}})
         os.utime(directory, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def unfetched(directory: str) -> tuple[list[Output], list[Output], bool]:
     """The files and the logs of which this is the only copy, and whether there may be more that cannot be read."""
-    found, fetched = in_directory(directory, "", False), set(read_json(f"{directory}/{FETCHED}").get("marks", []))
-    files, logs = ([own for own in kind if own.mark not in fetched] for kind in (found.files, found.logs))
+    found, have = in_directory(directory, "", False), fetched(directory)
+    files, logs = ([own for own in kind if own.mark not in have] for kind in (found.files, found.logs))
     return files, logs, any(not reason.endswith("pipe or device)") for reason in found.missed)
 
 
@@ -183,11 +191,10 @@ def contents(directory: str, paths: list[str]) -> list[str | None]:
 
 
 def alias(directory: str, path: str) -> str:
-    """A link with a plain name, for a file whose own name sftp would misread."""
-    link = f"{directory}/.fetch"
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(link)
-    os.symlink(path, link)
+    """A link with a plain name, for a file whose own name sftp would misread. Other fetches may be using it too."""
+    link = f"{directory}/.fetch-{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}"
+    with contextlib.suppress(FileExistsError):
+        os.symlink(path, link)
     return link
 
 

@@ -294,6 +294,8 @@ class News:
     missed: list[str] = field(default_factory=list)
     beside: list[str] = field(default_factory=list)
     """Fetched under these names, since the user's own files had theirs."""
+    moved: list[str] = field(default_factory=list)
+    """The new names of files that had been fetched to their place from elsewhere."""
     name: str = ""
     """The job's own name for this node."""
     rejoin_seconds: float = 0
