@@ -32,6 +32,11 @@ class Result:
     def findings(self):
         return [(f["cause"], f["nodes"]) for f in self.json["findings"]]
 
+    @property
+    def about_the_job(self):
+        """On a machine that was never provisioned, every launch also warns of its open ports."""
+        return [own for own in self.findings if own[0] != "port-exposed"]
+
     def succeeded(self):
         assert self.status == 0, self.text
         return self

@@ -38,7 +38,7 @@ def test_stuck_slow_missing_and_mismatched_ranks_are_named(machine, tmp_path):
             return next((found[0] for line in launch.stdout if (found := re.search(pattern, line))), None)
 
         try:
-            assert next_line("warning: .*") == "warning: ranks-missing on b"
+            assert next_line("warning: (?!port-exposed).*") == "warning: ranks-missing on b"
             fault.unlink()
             assert next_line("under way")
             for name, cause in (("loader", "rank-stuck"), ("slow", "slow-rank"), ("branch", "collective-mismatch")):
@@ -59,8 +59,9 @@ def test_the_scenes_of_the_stand_in_on_real_nccl(machine, name):
     scene = {**scenes.FAULTS, **scenes.SOUND}[name]
     options = ("--no-check", *ONE_EACH, "--stall-timeout=20", *(f"--env={n}={value}" for n, value in scene.env.items()))
     result = machine.allready("launch", *options, scenes.SCRIPT, scene.argument, 100 if name == "slow" else scene.steps)
-    assert [cause for cause, _ in result.findings] == [scene.cause] * bool(scene.cause), result.text
-    scene.check(result.err.partition("\nerror: ")[0].partition("] finished")[0])
+    assert [cause for cause, _ in result.about_the_job] == [scene.cause] * bool(scene.cause), result.text
+    watched = result.err.partition("\nerror: ")[0].partition("] finished")[0]
+    scene.check("\n".join(line for line in watched.splitlines() if line.startswith("[")))
 
 
 def test_the_watch_spoils_no_graphs_capture(machine):

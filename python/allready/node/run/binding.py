@@ -60,10 +60,12 @@ def bind(spec: JobSpec, allocation: Allocation) -> dict[str, Job]:
             python=seat.python,
             container=seat.container,
             claim=seat.claim,
+            # Two nodes may be one machine.
+            watch=spec.watch and f"{spec.watch}-{place}",
             command=[*spec.command, *seat.arguments],
             env={**seat.env, **for_frameworks, **spec.env},
         )
-        for seat in seats
+        for place, seat in enumerate(seats)
     }
 
 
