@@ -255,6 +255,8 @@ class Benchmark:
         memory = self.share("memory", self.free_memory())
         timeout = timedelta(seconds=options.timeout)
         group_store = dist.PrefixStore("group", self.store)
+        # After a time-out, torch waits four times this long for a dump that nobody reads: a minute, by default.
+        os.environ.setdefault("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "250")
         dist.init_process_group(self.backend, store=group_store, rank=self.rank, world_size=self.world, timeout=timeout)
         self.store.set_timeout(timeout)
         self.room = min(memory) // 4
