@@ -76,6 +76,10 @@ def _for_frameworks(spec: JobSpec, seats: list[Seat]) -> dict[str, str]:
     if len(seats) > 1 and not spec.independent:
         # Lightning takes the number of nodes from nowhere else, and would have each train alone.
         env.update(dict.fromkeys(("PL_TRAINER_NUM_NODES", "LT_NUM_NODES"), str(len(seats))))
+        # LightningCLI hands the Trainer its parser's default, and that parser reads variables only if it is told to.
+        commands = ("", "FIT__", "VALIDATE__", "TEST__", "PREDICT__")
+        env.update({f"PL_{command}TRAINER__NUM_NODES": str(len(seats)) for command in commands})
+        env["JSONARGPARSE_DEFAULT_ENV"] = "true"
     if not any(seat.has_gpus for seat in seats):
         env["ACCELERATE_USE_CPU"] = "true"  # without a GPU, accelerate forms a group only if it is told to
     return env
