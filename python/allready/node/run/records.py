@@ -179,6 +179,10 @@ class Rank:
     told_to_stop: bool = False
     left_running: bool = False
     """It ended well, but a process of its own outlasted the grace."""
+    abandoned: str = ""
+    """The project's program that was among those, where no launcher had run."""
+    memory_kills: int | None = None
+    """How many of the job's processes the kernel killed for want of memory while it ran; None if nothing counts."""
     is_command: bool = False
     """It is a node's command, which starts the ranks. It may be the first of them too."""
 

@@ -10,8 +10,10 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from . import shape
+from . import leftovers, memory, shape
+from .output import Output
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _TORCHRUN_SECONDS = 30
@@ -32,22 +34,30 @@ class Attendant:
     def is_stopping(self) -> bool:
         return os.path.exists(f"{self._directory}/stopping")
 
-    def run(self, command: list[str], env: dict[str, str], grace: float) -> int:
-        """Returns its status, negative for a signal."""
+    def run(self, command: list[str], env: dict[str, str], job: dict[str, Any], redirectable: bool = False) -> int:
+        """Returns its status, negative for a signal. It is `redirectable` where the user's script has started it."""
         if self.is_stopping():
             return 0
         self._save()
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # what the command leaves running becomes ours
-        with open(f"{self._directory}/{self._name}.log", "ab") as log:
-            try:
-                # In a session of its own, it hears only from us, and so only once.
-                child = subprocess.Popen(
-                    command, env=env, stdout=log, stderr=log, start_new_session=True, preexec_fn=_die_with_us
-                )
-            except OSError as error:
-                log.write(f"allready: {error.filename} cannot be started as a command: {error.strerror}\n".encode())
-                self._save(exit=_NOT_FOUND, ended=time.time())
-                return _NOT_FOUND
+        kills = memory.kills()
+        self._log = os.open(f"{self._directory}/{self._name}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        output = Output(self._log, f"{self._directory}/command.log" if redirectable else None)
+        try:
+            # In a session of its own, it hears only from us, and so only once.
+            child = subprocess.Popen(
+                command,
+                env=env,
+                stdout=output.stdout,
+                stderr=output.stderr,
+                start_new_session=True,
+                preexec_fn=_die_with_us,
+            )
+        except OSError as error:
+            self._say(f"{error.filename} cannot be started as a command: {error.strerror}")
+            self._save(exit=_NOT_FOUND, ended=time.time())
+            return _NOT_FOUND
+        output.begin()
         while child.poll() is None and not (self.is_told() or self.is_stopping()):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(0.2)
@@ -58,15 +68,42 @@ class Attendant:
         # A shell ends at once on SIGTERM, while the Python that it started is still saving.
         while self.is_told() and any(_group(child.pid)):
             time.sleep(0.2)
-        # It may have left the last of its writing to a process in the background.
+        if kills is not None:
+            self._record.update(memory_kills=(memory.kills() or kills) - kills)
         if not (status or self.is_told()):
-            until(lambda: not _reap_orphans(child) or self.is_stopping(), grace)
-            self._record.update(left_running=_reap_orphans(child) and not self.is_stopping())
+            self._await_leftovers(child, job)
+        output.finish()
         self._save(exit=status, ended=time.time())
         # A container ends with us, and the ranks of a command are in sessions of their own.
         while self._record["is_command"] and self.is_told() and _reap_orphans(child):
             time.sleep(0.05)
         return status
+
+    def _await_leftovers(self, child: subprocess.Popen[bytes], job: dict[str, Any]) -> None:
+        """It may have left the last of its writing to a process in the background, or as with nohup all its work."""
+        has_the_work = self._record["is_command"] and not job["end_with_first"]
+        # A shell's child takes a moment to become the launcher.
+        grace = max(job["grace_seconds"], 1) if has_the_work else job["grace_seconds"]
+        deadline, said = time.monotonic() + grace, False
+        while _reap_orphans(child):
+            if self.is_stopping():
+                self._record.update(told_to_stop=True)
+                return
+            if has_the_work and leftovers.have_ranks():
+                deadline = time.monotonic() + grace
+                if not said:
+                    self._say("the command has ended, and the job goes on until its ranks in the background have.")
+                    said = True
+            elif time.monotonic() > deadline:
+                had_ranks = any(name.startswith("rank-") for name in os.listdir(self._directory))
+                abandoned = leftovers.own_program() if has_the_work and not had_ranks else ""
+                self._record.update(left_running=True, abandoned=abandoned)
+                return
+            time.sleep(0.2 if said else 0.05)
+
+    def _say(self, line: str) -> None:
+        with contextlib.suppress(OSError):  # a full disk is told by the supervisor
+            os.write(self._log, os.fsencode(f"allready: {line}\n"))
 
     def _stop(self, child: subprocess.Popen[bytes]) -> None:
         self._record.update(told_to_stop=True)

@@ -50,11 +50,13 @@ def _take_its_place(directory: str, job: dict[str, Any], arguments: list[str]) -
     if found := shape.launcher_in(arguments):
         if together:
             shape.fit(*found, arguments, job)
-    elif together and shape.is_accelerates() and "RANK" not in os.environ and "-c" not in arguments[:3]:
-        # A program such as trl has called accelerate's launcher itself, which has started this one process alone.
+    elif not shape.program_in(arguments):  # such as a worker of multiprocessing's
+        return
+    elif together and shape.is_accelerates() and "RANK" not in os.environ:
+        # A program has called accelerate's launcher itself, which has started this one process alone.
         env = {**os.environ, **{name: value for name, value in job["env"].items() if name == "ACCELERATE_USE_CPU"}}
         os.execve(sys.executable, [sys.executable, "-m", "torch.distributed.run", *arguments], env)
-    elif (rank := shape.rank_of_this_process(job["ranks"][0])) is not None and "-c" not in arguments[:3]:
+    elif (rank := shape.rank_of_this_process(job["ranks"][0])) is not None:
         attended = [sys.executable, f"{directory}/rank.py", "theirs", str(rank), *arguments]
         os.execve(sys.executable, attended, {**os.environ, OURS: "1"})
 

@@ -31,7 +31,7 @@ def _rank(directory: str, job: dict[str, Any]) -> int:
     """One of our own torchrun's."""
     rank = os.environ["RANK"]
     attendant = Attendant(directory, f"rank-{rank}", int(rank))
-    status = attendant.run(surroundings.command(job), _for_a_rank(job, rank), job["grace_seconds"])
+    status = attendant.run(surroundings.command(job), _for_a_rank(job, rank), job)
     # At a failure torchrun gives the other ranks 30 s, whatever the user has allowed. So the supervisor ends the job.
     if status and not job["workers"]:
         until(attendant.is_stopping, 10)
@@ -48,13 +48,13 @@ def _command(directory: str, job: dict[str, Any], restarts: str, port: str) -> i
         "ALLREADY_RESTARTS": restarts,
         "TORCHELASTIC_RESTART_COUNT": restarts,
     }
-    return Attendant(directory, "command", job["ranks"][0]).run(surroundings.command(job), env, job["grace_seconds"])
+    return Attendant(directory, "command", job["ranks"][0]).run(surroundings.command(job), env, job)
 
 
 def _theirs(directory: str, job: dict[str, Any], rank: str, *arguments: str) -> int:
     """A rank that the command's own launcher has started. It ends as that Python would have."""
     attendant = Attendant(directory, f"rank-{rank}", int(rank))
-    return attendant.run([sys.executable, "-u", *arguments], _for_a_rank(job, rank), job["grace_seconds"])
+    return attendant.run([sys.executable, "-u", *arguments], _for_a_rank(job, rank), job, redirectable=True)
 
 
 def _shell(directory: str, job: dict[str, Any]) -> int:

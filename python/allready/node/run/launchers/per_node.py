@@ -17,4 +17,6 @@ def outcome(job: Job, directory: str) -> bool | None:
     """A script may try again after a failed launcher. But one that lacks `set -e` must not pass that off as success."""
     if "exit" not in read_json(f"{directory}/command.json"):
         return None
-    return not any(rank.get("exit") for rank in store.ranks(directory))
+    # A rank with no exit was killed together with its attendant, unless it serves a first node that is done.
+    unfinished = 0 if job.end_with_first else 1
+    return not any(own.get("exit", unfinished) or own.get("abandoned") for own in store.ranks(directory))
