@@ -65,3 +65,20 @@ def test_a_recorder_of_an_unknown_kind_leaves_the_stacks(release):
         (False, "main"),
     ]
     assert (replay.said, replay.longest_stall) == ("", 0)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_first_call_that_never_returns_counts_as_stuck_after_five_minutes(release):
+    """The recording of a slow connection, with its middle drawn out."""
+    samples = load(release)["slow-connection"]
+    end = samples[0][0] + 30
+    early = [sample for sample in samples if sample[0] < end]
+    last = [sample for sample in early if sample[0] > end - 5]
+
+    def lasting(seconds):
+        return Replay(early + [(now + later, *rest) for later in range(5, seconds, 5) for now, *rest in last])
+
+    patient, overdue = lasting(240), lasting(330)
+    assert (patient.longest_stall < 5, "warning" in patient.said) == (True, False)
+    assert (overdue.longest_stall >= 300, "warning: rank-stuck" in overdue.said) == (True, True)
+    assert "NCCL_IB_DISABLE=1" in overdue.said

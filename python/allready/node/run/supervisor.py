@@ -289,7 +289,7 @@ class Supervisor:
             status = self._process.poll() if self._process else None
             outcome = self._launcher.outcome(job, self._directory) if self._process else None
             if lookout:
-                peers.tell_whether_alone(lookout.is_alone(at_the_end=bool(outcome) and not finished))
+                peers.tell_whether_alone(lookout.is_alone(bool(outcome) and not finished, finished))
             if outcome is False or (status and not outcome):
                 return self._failure(peers)
             if (outcome or status == 0) and not finished:

@@ -85,7 +85,7 @@ class Reporter:
                     for group, name in names.items()
                 }
             answer["sequences"] = {name: self._sequence(hooks, group, name) for group, name in names.items()}
-        answer["world"] = self._world()
+        answer.update(world=self._world(), raised=_uncaught())
         # Lightning's first process on a node makes itself a rank.
         answer["rank"] = shape.lightning_rank(self._first_rank) if _is_lightnings() else None
         # Not before the script has made a group: a recorder reads its settings at first use.
@@ -124,6 +124,12 @@ def _world_that_was() -> list[int] | None:
         if getattr(sys.excepthook, "__name__", "") == "_distributed_excepthook":
             return [int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])]
     return None
+
+
+def _uncaught() -> str:
+    """The exception with which the script has ended, while Python still waits for a thread or an exit handler."""
+    is_ending = getattr(sys.modules.get("threading"), "_SHUTTING_DOWN", False)
+    return getattr(getattr(sys, "last_type", None), "__name__", "") if is_ending else ""
 
 
 def _is_lightnings() -> bool:

@@ -13,6 +13,8 @@ from .stalls import NOTICE_SECONDS, Stall
 from .views import Alert, View
 
 _DOUBT_SECONDS = 30
+# No sound first call of NCCL's takes longer.
+_CONNECTING_SECONDS = 300
 _TRIAL_AFTER, _TRIAL_SECONDS, _SILENT_SECONDS = 4, 9, 4
 
 
@@ -35,6 +37,7 @@ class Judge:
         self._network: Alert | None = None
         self._slow: Alert | None = None
         self._slow_told: set[int] = set()
+        self._last_together: float | None = None
         self.notices: list[str] = []
         self.stuck_for = 0.0
         """For how long it is certain that no rank has got on."""
@@ -52,6 +55,7 @@ class Judge:
         stuck = self._stuck()
         self.stuck_for = 0 if self._doubt() else min([seconds, *(view.still for view in views.values())])
         self._follow_slowness(views)
+        self._follow_worlds([fresh.get(node, {}).get("alone", False) for node in self._job.nodes])
         suspicion = self._alert() if self._stall else None
         return {
             "trial": trial,
@@ -120,14 +124,34 @@ class Judge:
         alert = self._stall.alert
         if self._stall.everyone and self._network:
             return replace(self._network, evidence=f"{alert.evidence}\n{self._network.evidence}")
+        if self._has_outlasted_connecting:
+            alert = stalls.never_connected(alert)
         tried = self._stall.everyone and self._trial_ended and len(self._job.nodes) > 1
         return replace(
             alert, evidence=alert.evidence + ("\nNew TCP connections between the nodes work." if tried else "")
         )
 
+    @property
+    def _has_outlasted_connecting(self) -> bool:
+        return bool(
+            self._stall and self._stall.doubt == stalls.CONNECTING and self._stall.seconds >= _CONNECTING_SECONDS
+        )
+
     def _doubt(self) -> str:
         """A fault in the network leaves none."""
-        return self._stall.doubt if self._stall and not (self._stall.everyone and self._network) else ""
+        if not self._stall or (self._stall.everyone and self._network) or self._has_outlasted_connecting:
+            return ""
+        return self._stall.doubt
+
+    def _follow_worlds(self, alone: list[bool]) -> None:
+        if self._last_together is None or not all(alone) or len(alone) == 1 or self._job.independent:
+            self._last_together = self._now
+        elif self._now - self._last_together > _DOUBT_SECONDS and "alone" not in self._doubted:
+            self._doubted.add("alone")
+            self.notices.append(
+                "Each node has a process group of its own. allready cannot tell whether that is only a first step.\n"
+                "  If it is the training, stop the job: it will fail with separate-worlds unless the nodes join later."
+            )
 
     def _own_up(self) -> str:
         """Says of a long wait that it may be sound. Each reason is told once in a job."""

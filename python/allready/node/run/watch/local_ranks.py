@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import processes
+from ..inside import shape
 from ..records import Job
 from .interpreter import Interpreter
 from .progress import Progress
@@ -45,6 +46,10 @@ class _Rank:
     world: list[int] | None = None
     counts: bool = True
     """It stands for its rank. The others are asked seldom, and only to learn whether they join a group."""
+    joining: bool = False
+    """It has its number only while it waits in init_process_group, since nothing else says which rank it is."""
+    raised: str = ""
+    raised_at: float = 0
     states: list[str] = field(default_factory=list)
 
     @property
@@ -71,6 +76,7 @@ class LocalRanks:
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._worlds: dict[int, set[int]] = {}
         """The ranks that have been seen here, by the size of their world."""
+        self._command_joined = False
         self.inspectors: list[socket.socket] = []
 
     def close(self) -> None:
@@ -99,6 +105,19 @@ class LocalRanks:
         return bool(worlds) and all(len(ranks) == size for size, ranks in worlds)
 
     @property
+    def alone_for_good(self) -> bool:
+        """A step of a script may form a group by itself, before the launcher that joins the nodes."""
+        return self.alone and (self._job.launcher != "per_node" or self._command_joined)
+
+    @property
+    def has_had_groups(self) -> bool:
+        return bool(self._worlds)
+
+    @property
+    def works_alone(self) -> bool:
+        return self.alone and any(own.world and not own.ended for own in self._pythons)
+
+    @property
     def all_have_left(self) -> bool:
         return all(own.leaving or own.line.fileno() < 0 for own in list(self._pythons))
 
@@ -107,7 +126,7 @@ class LocalRanks:
             rank.progress.want_calls(time.monotonic())
 
     def views(self) -> list[View]:
-        return [_view(rank) for rank in self._ranks()]
+        return [_view(rank, self._pythons) for rank in self._ranks()]
 
     def _accept(self) -> None:
         line = self._listener.accept()[0]
@@ -144,13 +163,26 @@ class LocalRanks:
         leaving = "leaving" in answer
         # At its end it can only guess at a group that is gone.
         if (world := answer["world"]) and not (leaving and python.world):
+            self._command_joined = self._command_joined or (not python.world and _is_the_command(python))
             python.world = world
             self._worlds.setdefault(world[1], set()).add(world[0])
-        if python.number is None and not leaving:
-            python.number = world[0] if world and (world[1] > 1 or len(self._job.nodes) == 1) else answer["rank"]
+        if (python.number is None or python.joining) and not leaving:
+            self._number(python, answer)
+        if answer.get("raised") and not python.raised:
+            python.raised, python.raised_at = answer["raised"], time.monotonic()
         python.leaving = python.leaving or leaving
         if not leaving:
             _take(python, answer)
+
+    def _number(self, python: _Rank, answer: dict[str, Any]) -> None:
+        """One that no launcher has started, as after mp.spawn, says which rank it is only once it has joined."""
+        world, earlier = answer["world"], python.number
+        python.number = world[0] if world and (world[1] > 1 or len(self._job.nodes) == 1) else answer["rank"]
+        stack = python.interpreter.stack() if python.number is None and not world else None
+        python.joining = stack is not None and stack.call == "init_process_group"
+        if python.joining:
+            taken = {own.number for own in self._pythons if not own.ended}
+            python.number = next((own for own in (earlier, *self._job.ranks) if own not in {None, *taken}), None)
 
     def _greet(self, line: socket.socket, caller: _Caller, hello: dict[str, Any]) -> None:
         if hello["purpose"] == "inspect":
@@ -176,6 +208,13 @@ class LocalRanks:
             own.counts = own.number is not None and chosen.get(own.number) is own
         self._pythons = [own for own in self._pythons if own.counts or not own.ended]
         return [own for _, own in sorted(chosen.items())]
+
+
+def _is_the_command(python: _Rank) -> bool:
+    """The node's command itself, or a process that it has spawned through multiprocessing."""
+    if python.parent and "--multiprocessing-fork" in shape.arguments_of(python.pid):
+        python = python.parent
+    return shape.attends(processes.parent(python.pid)) == "command"
 
 
 def _is_in_its_place(python: _Rank) -> bool:
@@ -213,18 +252,28 @@ def _take(rank: _Rank, answer: dict[str, Any]) -> None:
     rank.next_sample = now + min(pause if rank.joined else 0.25, _SLOWEST) * random.uniform(0.5, 1.5)
 
 
-def _view(rank: _Rank) -> View:
+def _view(rank: _Rank, pythons: list[_Rank]) -> View:
     view, stack = rank.progress.view(time.monotonic()), rank.progress.stack
     view.rank, view.world, view.serving = rank.number or 0, rank.world[1] if rank.world else 0, stack.awaits_a_request
     if rank.ended:
         return replace(view, state="ended", call="")
-    workers = processes.children(rank.pid) if stack.loading and view.still > _LOADING_SECONDS else []
+    if rank.raised:
+        view.raised, view.still = rank.raised, min(view.still, time.monotonic() - rank.raised_at)
+    workers = _workers(rank, pythons) if stack.loading and view.still > _LOADING_SECONDS else {}
     letters = [processes.state(pid) for pid in (rank.pid, *workers)]
     rank.states = [*rank.states, next((letter for letter in "TtDR" if letter in letters), "S")][-3:]
     view.state = _STATES.get(max(reversed(rank.states), key=rank.states.count), "sleeping")
-    for worker in filter(None, map(rank.interpreter.stack_of_fork, workers)):
+    for worker in filter(None, workers.values()):
         if worker.fetching:
             view.line = Stack(worker.fetching + stack.frames).line
             view.stack = Stack(worker.fetching).listing + view.stack
             break
     return view
+
+
+def _workers(rank: _Rank, pythons: list[_Rank]) -> dict[int, Stack | None]:
+    """By process id. They are forked from the rank, are Pythons of their own, or are forked from one such."""
+    helpers = [own for own in pythons if own.parent is rank and own.line.fileno() >= 0]
+    forks = {pid: own for own in (rank, *helpers) for pid in processes.children(own.pid)}
+    found = {pid: own.interpreter.stack_of_fork(pid) for pid, own in forks.items()}
+    return {**found, **{own.pid: own.interpreter.stack() for own in helpers}}

@@ -44,12 +44,16 @@ class Lookout(threading.Thread):
             if self._trial:
                 self._trial.close()
 
-    def is_alone(self, at_the_end: bool) -> bool:
+    def is_alone(self, at_the_end: bool, has_finished: bool) -> bool:
         """Whether the groups on this node have had no rank elsewhere. At the end, last words may be on their way."""
         deadline = time.monotonic() + 1
         while at_the_end and not self._ranks.all_have_left and time.monotonic() < deadline:
             time.sleep(0.005)
-        return self._ranks.alone
+        return self._ranks.alone if at_the_end or has_finished else self._ranks.alone_for_good
+
+    @property
+    def has_seen_groups(self) -> bool:
+        return self._ranks.has_had_groups
 
     def leave(self, seconds: float) -> Sight:
         self._leaving = True
@@ -61,6 +65,7 @@ class Lookout(threading.Thread):
         inspectors, self._ranks.inspectors = self._ranks.inspectors, []
         views = self._with_calls() if inspectors else self._ranks.views()
         own: dict[str, Any] = {"views": [dict(asdict(view), stack=[]) for view in views]}
+        own["alone"] = self._ranks.works_alone
         own.update({"port": self._trial.port, "paths": self._trial.found} if self._trial else {})
         word = self._exchange(own)
         self._follow_trial(word.get("trial"))

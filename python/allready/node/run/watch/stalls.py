@@ -18,7 +18,8 @@ RUNNING, _JOINING, _IMPORTING = 10, 15, 90
 _JOIN, _LEAVE = "init_process_group", "destroy_process_group"
 # Only in these must every rank give the same shape.
 _EVEN = ("all_reduce", "allreduce", "broadcast", "reduce", "_all_gather_base", "_reduce_scatter_base")
-_CONNECTING = "NCCL may still be connecting them, which can take minutes"
+CONNECTING = "NCCL may still be connecting them, which can take minutes"
+BY_OPTIONS = "'... --dist-url tcp://$MASTER_ADDR:$MASTER_PORT --world-size $NNODES --rank $NODE_RANK'"
 _UNSEEN = "some ranks may be exchanging data in a way that torch does not count"
 
 
@@ -65,6 +66,8 @@ def diagnose(views: dict[int, View], homes: dict[int, str]) -> Stall | None:
         chain, ends = _follow(wait, waits_of)
         if all(rank not in views or _stands(views[rank]) for rank in ends):
             stalls.append(_behind(ends, chain, views, homes) if ends else _nobody_behind(chain, views, homes))
+    if failed := [view for view in views.values() if view.raised]:
+        return _cannot_end(failed, homes)
     return max(stalls, key=lambda stall: (not stall.doubt, not stall.everyone, len(stall.waiters)), default=None)
 
 
@@ -197,7 +200,7 @@ def _behind(stuck: list[int], chain: list[_Wait], views: dict[int, View], homes:
         elif sum(view.unseen for view in vague + seen) > 1:
             stall.doubt = _UNSEEN
         elif not wait.call.number and sum(view.connecting for view in vague) > 1:
-            stall.doubt = _CONNECTING
+            stall.doubt = CONNECTING
     return stall
 
 
@@ -227,6 +230,7 @@ def _nobody_behind(chain: list[_Wait], views: dict[int, View], homes: dict[int, 
     elif all(wait.call.name == _JOIN for wait in chain):
         lines = [f"All {len(waiters)} ranks that were started wait in {_JOIN}, at {waiters[0].line}."]
         fix = "They expect more ranks, or meet elsewhere. Take the world size, rank and address from torchrun."
+        fix += f"\nA program that takes them as options runs with --per-node, in single quotes: {BY_OPTIONS}"
         alert = _alert("ranks-missing", [], homes, lines, fix)
     else:
         fix = f"See that each send has its receive, in the same order. {fix}"
@@ -234,10 +238,29 @@ def _nobody_behind(chain: list[_Wait], views: dict[int, View], homes: dict[int, 
     stall = _stall(alert, waiters)
     stall.everyone, stall.patience = True, _JOINING if alert.cause == "ranks-missing" else RUNNING
     if any(view.connecting for view in waiters):
-        stall.doubt = _CONNECTING
+        stall.doubt = CONNECTING
     elif not together and sum(view.unseen for view in waiters) > 1:
         stall.doubt = _UNSEEN
     return stall
+
+
+def _cannot_end(failed: list[View], homes: dict[int, str]) -> Stall:
+    lines = [
+        f"Rank {own.rank} on {own.node} has failed with {own.raised}, and its process does not end." for own in failed
+    ]
+    fix = "Its log has the traceback. Python still waits for a thread or an exit handler, so stop the job."
+    return _stall(_alert("rank-stuck", [view.rank for view in failed], homes, lines[:6], fix), failed)
+
+
+def never_connected(alert: Alert) -> Alert:
+    """What to say of a first call that has outlasted any sound one."""
+    evidence = f"{alert.evidence}\nThis is a first call of NCCL's, which connects the ranks, and it has not returned."
+    fix = (
+        "The likely causes: NCCL chose an interface or an RDMA port that does not reach the others, direct copies "
+        "between a node's GPUs hang, or the ranks differ in their NCCL settings. Run `allready check`, and launch with "
+        "--env NCCL_DEBUG=INFO. To tell them apart, try --env NCCL_IB_DISABLE=1, and then --env NCCL_P2P_DISABLE=1."
+    )
+    return replace(alert, evidence=evidence, fix=fix)
 
 
 def _alert(cause: AlertCause, ranks: list[int], homes: dict[int, str], lines: list[str], fix: str) -> Alert:

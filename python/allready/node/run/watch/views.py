@@ -60,6 +60,8 @@ class View:
     joined: bool = False
     world: int = 0
     """The size of its default group."""
+    raised: str = ""
+    """The exception with which its script has ended, though its process has not."""
     serving: bool = False
     """It waits for a request from outside."""
     recorder: bool | None = None
