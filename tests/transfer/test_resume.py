@@ -9,9 +9,9 @@ import pytest
 
 from allready.config.request import Request
 from allready.files import cargo
-from allready.jobs import merge, resume
+from allready.jobs import resume
 from allready.model.errors import InputError, Refusal
-from allready.node.run import origin, outputs
+from allready.node.run import merge, origin, outputs
 from tests.transfer.nodes import contents, write
 
 NAMES = ["a", "b", "c", "d/a", "d/b", "d/e/a", "f/a"]

@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from allready.model.wording import amount
+from allready.node.system import amount
 from allready.report.job_output import JobOutput
 from allready.report.text import printable
 

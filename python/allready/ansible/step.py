@@ -17,10 +17,9 @@ from allready.model.cluster import Cluster
 from allready.model.codec import plain, typed
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.model.wording import amount
 from allready.node.rpc.protocol import Failure
 from allready.node.survey import Survey
-from allready.node.system import NodeError
+from allready.node.system import NodeError, amount
 from allready.report import metrics, text
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from allready.files.brought import RECORD, Brought, Receipt, source, version_of, version_on_the_node
-from allready.jobs import merge
+from allready.node.run import merge
 from allready.node.run.outputs import Output, Outputs
 from allready.node.system import NodeError
 

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from allready.model.errors import InputError
-from allready.model.wording import amount, columns
+from allready.model.wording import columns
 from allready.node.run.keepings import Kept
+from allready.node.system import amount
 
 HERE = "(here)"
 Keepings = dict[str, list[Kept]]

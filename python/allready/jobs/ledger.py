@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from allready.config.request import PROJECT, Request
-from allready.jobs import merge, verdict
+from allready.jobs import advice, verdict
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding, Outcome
-from allready.model.wording import amount, columns, counted, moment
+from allready.model.wording import columns, counted, moment
+from allready.node.run import merge, outputs
 from allready.node.run.board import Board, Notice
 from allready.node.run.outputs import Outputs
 from allready.node.run.records import Foreign, JobPart, News, is_trial
 from allready.node.run.stakes import Stakes
+from allready.node.run.terminal import HOLDER
+from allready.node.system import amount
 
 _TERMINATED = 143
 FREEING = "To free that, fetch it, or set allready_keep_days. The next launch then deletes it."
@@ -76,6 +79,7 @@ def _own_row(identity: str, parts: dict[str, JobPart]) -> dict[str, Any]:
     if sizes:
         remarks.append(f"{identity} keeps {amount(sum(sizes))} that you have not fetched. {FREEING}")
     what = f"({entry.kind})" if is_trial(entry.kind) else shlex.join(entry.command)
+    what = "(shell)" if entry.command[-1:] == [HOLDER] else what
     row = {"id": identity, "state": state, "exit": status, "nodes": entry.nodes, "command": what, "name": entry.name}
     return dict(
         row,
@@ -111,7 +115,7 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
         "" if row["exit"] is None else str(row["exit"]),
         moment(row["since"]),
         ",".join(row["nodes"]),
-        (f"{row['name']}: " if row["name"] else "") + row["command"][:60],
+        (f"{row['name']}: " if row["name"] else "") + " ".join(row["command"].split())[:60],
     )
 
 
@@ -225,9 +229,14 @@ def fetched(
     if moved := [name for own in parts.values() for name in own.moved]:
         evidence = f"What was fetched here from another job or node has been moved aside, to: {merge.listed(moved)}."
         findings.append(Finding("files-differ", "warning", [], evidence, "Keep whichever you want."))
+    elsewhere = advice.written_elsewhere(
+        {node: own for part in written.values() for node, own in part.elsewhere.items()}
+    )
     layout = "" if request.merge_nodes else ", a directory for each node"
     return Outcome(
-        findings, {"job": job}, [f"{sum(own.files for own in parts.values())} files are in {where}/{layout}."]
+        findings + elsewhere.findings,
+        {"job": job},
+        [f"{sum(own.files for own in parts.values())} files are in {where}/{layout}.", *elsewhere.summary],
     )
 
 
@@ -267,10 +276,9 @@ def at_stake(stakes: dict[str, Stakes]) -> list[Finding]:
 
 def not_fetched(node: str, missed: list[str]) -> Finding:
     """A socket holds nothing, so only other omissions are errors."""
-    lost = any(not reason.endswith("pipe or device)") for reason in missed)
     evidence = f"Not copied: {'; '.join(missed[:20])}" + (f"; and {len(missed) - 20} more" if len(missed) > 20 else "")
     fix = "Fetch again: files that are here already are not sent twice."
-    return Finding("task-failed", "error" if lost else "warning", [node], evidence, fix)
+    return Finding("task-failed", "error" if outputs.losses(missed) else "warning", [node], evidence, fix)
 
 
 def tolerated(findings: list[Finding]) -> list[Finding]:

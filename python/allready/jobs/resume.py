@@ -4,12 +4,12 @@ import shlex
 from dataclasses import dataclass
 
 from allready.config.request import PROJECT, Request
-from allready.jobs import ledger, merge
-from allready.jobs.merge import File
+from allready.jobs import ledger
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
-from allready.node.run import origin
+from allready.node.run import merge, origin
 from allready.node.run.depot.trees import Entry
+from allready.node.run.merge import File
 from allready.node.run.origin import ABSENT
 from allready.node.run.outputs import Output, Outputs
 

@@ -200,9 +200,17 @@ def require_room(what: str, *needs: tuple[str, int]) -> None:
         device = os.stat(_existing(path)).st_dev
         needed = sum(size for other, size in needs if os.stat(_existing(other)).st_dev == device)
         if free_bytes(path) < needed:
-            free = f"{free_bytes(path) / 1e9:.1f} GB free"
-            message = f"No space left for {what}: {path} has {free}, and it needs {needed / 1e9:.1f} GB."
+            message = (
+                f"No space left for {what}: {path} has {amount(free_bytes(path))} free, and it needs {amount(needed)}."
+            )
             raise NodeError(message, "disk-full")
+
+
+def amount(count: int) -> str:
+    for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= factor:
+            return f"{count / factor:.1f} {unit}"
+    return f"{count} B"
 
 
 def _existing(path: str) -> str:

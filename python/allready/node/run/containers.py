@@ -30,6 +30,8 @@ class Container:
     mounts: list[str] = field(default_factory=list)
     """Host directories, each seen at the same path inside."""
     read_only: list[str] = field(default_factory=list)
+    temporary: str = ""
+    """The host's directory for /tmp. The container's own goes with it, and so would a model that was saved there."""
 
 
 def ensure_image(container: Container) -> None:
@@ -62,6 +64,7 @@ def command(
     options += ["--security-opt=no-new-privileges", "--volume=/etc/hosts:/etc/hosts:ro", *container.gpu_options]
     options += [f"--volume={path}:{path}" for path in (directory, *container.mounts)]
     options += [f"--volume={path}:{path}:ro" for path in container.read_only]
+    options += [f"--volume={container.temporary}:{path}" for path in ("/tmp", "/var/tmp") if container.temporary]
     options += [f"--device={device}" for device in sorted(glob.glob("/dev/infiniband/*")) if not os.path.isdir(device)]
     # Asking for more than the node allows stops a container from starting at all.
     for name, kind in (("memlock", resource.RLIMIT_MEMLOCK), ("nofile", resource.RLIMIT_NOFILE)):

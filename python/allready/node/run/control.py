@@ -10,13 +10,26 @@ from dataclasses import replace
 
 from ..rpc.protocol import load
 from ..system import entries, read_json, run, write_json
-from . import records, revival, store
+from . import outputs, records, revival, store
 from .records import HARMLESS, Excerpt, Foreign, News, Report
 from .slurm import standing, submission
 
 _POLL_BYTES = 1 << 19
 _TAIL_BYTES = 1 << 15
-_FOR_A_VERDICT = ("nodes", "relaunch", "asked", "left_out", "workdir", "launcher", "no_python", "by_slurm")
+_FOR_A_VERDICT = (
+    "nodes",
+    "relaunch",
+    "asked",
+    "left_out",
+    "workdir",
+    "launcher",
+    "no_python",
+    "by_slurm",
+    "command",
+    "data",
+    "independent",
+)
+_MOST_WRITTEN = 2000
 # On a login node, each look is felt by a file server, and each answer means a new Python for the next poll.
 _SHARED_PAUSE, _GATHERING_SECONDS = 0.5, 3
 
@@ -190,8 +203,15 @@ def _new_lines(directory: str, names: list[str], offsets: dict[str, int], whole_
 
 
 def _report(directory: str) -> Report:
-    if not standing.is_slurms(directory):
-        return _of_a_supervisor(directory)
+    report = _of_slurms(directory) if standing.is_slurms(directory) else _of_a_supervisor(directory)
+    succeeded = report.ending is not None and report.ending.reason == "succeeded"
+    written = outputs.written(directory, 1 if succeeded else _MOST_WRITTEN)
+    return replace(
+        report, written=written, parts={node: replace(own, written=written) for node, own in report.parts.items()}
+    )
+
+
+def _of_slurms(directory: str) -> Report:
     began = [place for place in store.parts(directory) if os.path.exists(f"{place}/status.json")]
     parts = {read_json(f"{place}/job.json")["node"]: _of_a_supervisor(place) for place in began if _has_a_job(place)}
     report = replace(_of_a_supervisor(directory), parts=parts, ending=store.batch_ending(directory))

@@ -61,6 +61,15 @@ def record(directory: str, sent: list[Entry], resumed: list[Entry], data: list[s
     Origin(versions(sent), began, marks, data).save(directory)
 
 
+def begin_anew(directory: str, versions: dict[str, str]) -> None:
+    """For a restart. From here on, a file that is left at its version in `versions` gives way to another node's."""
+    origin = read(directory) or Origin()
+    origin.began = {path: own for path, own in {**origin.began, **versions}.items() if own != ABSENT}
+    origin.marks = {path: own for path, own in origin.marks.items() if path not in versions}
+    origin.marks.update({path: mark(os.lstat(f"{directory}/{path}")) for path in versions if path in origin.began})
+    origin.save(directory)
+
+
 def read(directory: str) -> Origin | None:
     stored = read_json(f"{directory}/{RECORD}")
     return Origin(stored["sent"], stored["began"], stored["marks"], stored["data"]) if stored else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import itertools
 import os
 import re
 import stat
@@ -16,12 +17,19 @@ from . import origin, records, store
 from .origin import ABSENT, UNKNOWN, Origin
 from .slurm import standing
 
-FETCHED, KEPT = ".fetched.json", ".kept.json"
+FETCHED, KEPT, RESTART = ".fetched.json", ".kept.json", ".restart"
 _NOT_OUTPUT = re.compile(
     r"(rank-\d+|command|torchrun|supervise|sweep|slurm)\.log|work|running|stopping|node\.pyz|__pycache__|nccl-\d+\.txt|"
     r"(rank|allreduce|pairs|rpc_pairs|burn_in)\.py|(job|status|stop|sent|watch|command|rank-\d+|result-\d+)\.json|"
     # Our records and their temporary files, and the caches that a container's home gathers.
-    r"\.(watch|trees|fetch(-\w{32})?|hub|hostfile|command|shell|slurm|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
+    r"\.(watch|restart|trees|fetch(-\w{32})?|hub|hostfile|command|shell|slurm|(origin|fetched|kept)\.json|rank-\d+|result-.*|cop(ying|ied-\d+)|writing-.*|cache|triton|nv)"
+)
+
+
+# A container's /tmp, in the job's directory; and what Python, torch and their libraries keep in /tmp for themselves.
+TEMPORARY = "tmp"
+SCRATCH = re.compile(
+    r"\..*|tmp.*|_+.*|(torch(elastic|inductor|_)|triton|pymp-|nccl-|cuda|sem\.|psm_|ray$|allready|ansible|systemd-).*"
 )
 
 
@@ -61,6 +69,10 @@ class Outputs:
     address: str = ""
     """These two are the job's own for this node."""
     running: bool = False
+    elsewhere: dict[str, dict[str, bool]] = field(default_factory=dict)
+    """By node: what `whereabouts` has found."""
+    data: dict[str, str] = field(default_factory=dict)
+    """What it was given with --data."""
     read_on: str | None = None
     """Another node, where the job's own is down and they share a home."""
 
@@ -82,6 +94,11 @@ def in_directory(directory: str, node: str, digests: bool) -> Outputs:
     # The first release stored the address only among torchrun's options.
     stored = "".join(word.partition("=")[2] for word in own.get("torchrun", []) if "--local-addr=" in word)
     found.address = own.get("addresses", {}).get(own.get("node"), stored)
+    found.data = own.get("data", {})
+    for part in store.parts(directory):
+        found.elsewhere[read_json(f"{part}/job.json").get("node", node)] = read_json(f"{part}/status.json").get(
+            "elsewhere", {}
+        )
     ours = [name for name in entries(directory) if _is_a_log(name)]
     for place in [standing.OURS, *standing.places(directory)]:
         ours += [f"{place}/{name}" for name in entries(f"{directory}/{place}") if _is_a_log(name)]
@@ -136,6 +153,10 @@ def _paths(directory: str, unlisted: list[str]) -> Iterator[str]:
             continue
         for parent, directories, names in os.walk(f"{directory}/{top}", onerror=unreadable):
             directories[:] = [name for name in directories if name != "__pycache__"]
+            if parent == f"{directory}/{TEMPORARY}":
+                directories[:], names = (
+                    [own for own in kind if not SCRATCH.fullmatch(own)] for kind in (directories, names)
+                )
             for name in names + [name for name in directories if os.path.islink(f"{parent}/{name}")]:
                 yield os.path.relpath(f"{parent}/{name}", directory)
 
@@ -175,7 +196,20 @@ def unfetched(directory: str) -> tuple[list[Output], list[Output], bool]:
     """The files and the logs of which this is the only copy, and whether there may be more that cannot be read."""
     found, have = in_directory(directory, "", False), fetched(directory)
     files, logs = ([own for own in kind if own.mark not in have] for kind in (found.files, found.logs))
-    return files, logs, any(not reason.endswith("pipe or device)") for reason in found.missed)
+    return files, logs, bool(losses(found.missed))
+
+
+def losses(missed: list[str]) -> list[str]:
+    """A socket holds nothing."""
+    return [reason for reason in missed if not reason.endswith("pipe or device)")]
+
+
+def written(directory: str, most: int) -> list[str]:
+    """The first few files that the job has made or touched. None is read."""
+    start = origin.read(directory) or Origin()
+    resumed = {path for path, own in start.began.items() if own != start.sent.get(path)}
+    paths = (path for path in _paths(directory, []) if path in resumed or not start.untouched(directory, path))
+    return list(itertools.islice(paths, most))
 
 
 def contents(directory: str, paths: list[str]) -> list[str | None]:

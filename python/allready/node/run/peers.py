@@ -3,7 +3,7 @@
 Each side sends a JSON line every second. A line that carries an `ending` ends the job everywhere. So does a closed
 connection, which proves that the other side is gone. Silence proves nothing. Unless the job has a patience, it is left
 to torch's own time-out.
-A line may also carry a word for the watch or about taking turns, which is left out while the connection is backed up.
+A line may also carry a word about turns or files, or one for the watch, which is left out while the line is backed up.
 
 For a restart they meet anew, and nobody starts until all have come.
 """
@@ -84,7 +84,9 @@ class _Line:
         self.closed = not data or len(self._buffer) > 1 << (24 if self.node else 16)
         self.heard = time.monotonic()
         for message in messages:
-            self.words.update({topic: (self.heard, message[topic]) for topic in ("word", "turn") if topic in message})
+            self.words.update(
+                {topic: (self.heard, message[topic]) for topic in ("word", "turn", "files") if topic in message}
+            )
         return messages
 
     def loss(self, patience: float | None = _STRANGER_SECONDS) -> Ending | None:

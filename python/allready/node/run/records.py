@@ -17,7 +17,9 @@ FOR_AN_UPDATE = "update"
 HARMLESS = "The hostname of the client socket cannot be retrieved"
 GRACE_SECONDS = 30
 SCRIPT = "script"
-Reason = Literal["succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port", "separate", "time-limit"]
+Reason = Literal[
+    "succeeded", "failed", "stopped", "lost", "unjoined", "deadline", "no-port", "separate", "time-limit", "unshared"
+]
 
 
 @dataclass
@@ -119,6 +121,8 @@ class JobSpec:
     end_with_first: bool = False
     left_out: list[str] = field(default_factory=list)
     """What the project has, and was not sent. From the place where the job starts."""
+    data: dict[str, str] = field(default_factory=dict)
+    """What came with --data: its path on the controller, by its place from the job's directory."""
     asked: list[str] = field(default_factory=list)
     """The options and the script of this launch, but for its nodes, quoted for a shell."""
     relaunch: list[str] = field(default_factory=list)
@@ -221,6 +225,15 @@ class Report:
     relaunch: list[str] = field(default_factory=list)
     asked: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    data: dict[str, str] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)
+    """Some of the files in its directory that are the job's doing: many if it failed, else one."""
+    elsewhere: dict[str, bool] = field(default_factory=dict)
+    """What `whereabouts` has found."""
+    groupless: bool = False
+    """It was watched, and no process formed a group of torch's."""
+    independent: bool = False
     workdir: str = "work"
     launcher: str = "torchrun"
     no_python: bool = False

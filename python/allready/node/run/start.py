@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from .. import local
 from ..system import NodeError, read, write, write_json
-from . import containers, expiry, origin, records, units
+from . import containers, expiry, origin, outputs, records, units
 from .depot import trees
 from .depot.trees import Cargo, Entry
 from .expiry import Cleared
@@ -45,6 +45,9 @@ def lay_out(job: Job, cargo: Cargo, keep_days: int | None) -> Cleared:
         submission.prepare(job.id, job.batch, directory)
     if local.home_is_shared() and (not job.batch or job.batch.seated):
         keep_caches_local(job)
+    if job.container and not records.is_trial(job.kind):
+        job.container.temporary = f"{directory}/{outputs.TEMPORARY}"
+        os.mkdir(job.container.temporary)
     _unload(job, cargo, directory)
     write_json(f"{directory}/job.json", asdict(job))
     units.unpack(directory, *(f"workers/{name}" for name in job.workers))

@@ -13,10 +13,11 @@ from typing import Any
 
 from ..rpc.protocol import load
 from ..system import read_json, write, write_json
-from . import containers, launchers, origin, processes, revival, store, units
+from . import containers, launchers, origin, processes, reunion, revival, store, units, whereabouts
 from .meter import Meter
 from .peers import Heartbeat
-from .records import FORMAT, Ending, Job
+from .records import FORMAT, Ending, Job, is_trial
+from .reunion import Reunion
 from .turns import Turn
 from .watch.lookout import Lookout
 from .watch.views import Sight
@@ -47,12 +48,14 @@ def _in_words(ending: Ending) -> str:
 
 
 class Supervisor:
-    def __init__(self, directory: str) -> None:
-        self._directory = directory
+    def __init__(self, directory: str, has_run: bool = False) -> None:
+        """`has_run` is for a job that Slurm has requeued."""
+        self._directory, self._has_run = directory, has_run
         self._job = load(Job, read_json(f"{directory}/job.json"))
         self._launcher = launchers.of(self._job)
         self._process: subprocess.Popen[bytes] | None = None
         self._stop_asked = False
+        self._time_is_up = False
         self._began = self._going_down = False
         self._shown = Sight()
         self._touched = time.monotonic()
@@ -88,6 +91,8 @@ class Supervisor:
                 with contextlib.suppress(OSError):
                     if not self._job.batch:  # Slurm may start it again
                         origin.drop_sent(self._directory, only_data=True)  # the depot has them
+                if "began" in self._status and not (is_trial(self._job.kind) or self._job.container):
+                    self._status["elsewhere"] = whereabouts.elsewhere(self._job, self._directory, self._status["began"])
                 self._record(ending=asdict(ending))
 
     def _run_with_restarts(self, earlier: dict[str, Any]) -> Ending | None:
@@ -205,6 +210,7 @@ class Supervisor:
         peers.end(ending, announce=self._began or not self._going_down)
         if lookout:
             self._show(lookout.leave(0 if ending.reason == "succeeded" else 5))
+            self._status["groupless"] = not lookout.has_seen_groups
         self._status["disk_full"] = ending.reason != "succeeded" and store.is_full(self._directory)
         if ending.reason == "failed":
             self._await_last_words()
@@ -281,6 +287,8 @@ class Supervisor:
                 self._status["restarts"] = peers.restarts
                 self._status.setdefault("began", time.time())
                 self._record()
+                if (peers.restarts or self._has_run) and (ending := self._share_files(peers)):
+                    return ending
                 self._process = self._launch(peers.port)
                 peers.started()
             if peers.restarts and not (told or peers.port) and time.monotonic() - started > 5 and peers.absent():
@@ -298,9 +306,23 @@ class Supervisor:
                 continue
             if job.time_limit and time.time() - self._status.get("began", time.time()) > job.time_limit:
                 return Ending("time-limit", [], f"{job.time_limit:.0f}")
+            if self._time_is_up:
+                return Ending("time-limit", [], f"{time.monotonic() - started:.0f}")
             if job.deadline_seconds and time.monotonic() - started > job.deadline_seconds:
                 return Ending("deadline", [], f"it had not ended after {job.deadline_seconds:g} s")
             time.sleep(0.05)
+
+    def _share_files(self, peers: Heartbeat) -> Ending | None:
+        if not reunion.is_needed(self._job):
+            return None
+        (sharing := Reunion(self._job, self._directory, peers)).start()
+        while sharing.is_alive():
+            if ending := self._interruption(peers):
+                peers.end(ending, announce=not self._going_down)
+                sharing.join(_TERMINATE_SECONDS)  # so that it is not at work when the next restart's begins
+                return ending
+            sharing.join(0.05)
+        return sharing.failure
 
     def _failure(self, peers: Heartbeat) -> Ending:
         """A worker may fail just because its head is leaving, a moment before the head's command has ended."""
@@ -327,6 +349,9 @@ class Supervisor:
 
     def ask_to_stop(self, *_: object) -> None:
         self._stop_asked = True
+
+    def time_is_up(self) -> None:
+        self._time_is_up = True
 
     def _record(self, **more: object) -> None:
         path, status = f"{self._directory}/status.json", {**self._status, **more}

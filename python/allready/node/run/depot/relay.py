@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hmac
 import json
+import math
 import os
 import shutil
 import socket
@@ -53,6 +54,18 @@ def start(root: str, address: str, peers: list[str], token: str, paths: dict[str
     with server:
         in_background(serve)
         return Relay(address, server.getsockname()[1], token, session)
+
+
+def serve_here(root: str, address: str, peers: list[str], token: str, paths: dict[str, str]) -> Relay:
+    """On a thread of this process, for as long as `root` exists."""
+    server = socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+
+    def serve() -> None:
+        with server:
+            _Server(root, root, token, paths).run(server, peers, math.inf)
+
+    threading.Thread(target=serve, daemon=True).start()
+    return Relay(address, server.getsockname()[1], token, root)
 
 
 def close(session: str) -> None:

@@ -9,10 +9,10 @@ from allready.jobs.cleaning import HERE, Keepings
 from allready.model import state
 from allready.model.codec import plain
 from allready.model.findings import Outcome
-from allready.model.wording import amount
 from allready.node.run import keepings
 from allready.node.run.keepings import Kept
 from allready.node.survey import Survey
+from allready.node.system import amount
 from allready.provision import rollback
 
 

@@ -8,9 +8,9 @@ from allready.ansible.step import PerNode, say
 from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.files.fetch import Fetch, logs_directory, merged_names, own_names, verified
-from allready.jobs import ledger, merge
+from allready.jobs import ledger
 from allready.model.findings import Outcome
-from allready.node.run import outputs
+from allready.node.run import merge, outputs
 from allready.node.run.outputs import Outputs
 from allready.node.run.records import News
 from allready.node.system import NodeError

@@ -17,7 +17,7 @@ from allready.jobs.roster import Roster
 from allready.jobs.stage import Stage
 from allready.model.errors import Refusal
 from allready.model.findings import Finding, Outcome, merged
-from allready.model.wording import amount, counted
+from allready.model.wording import counted
 from allready.node.run import control, expiry, start, turns
 from allready.node.run.depot.trees import Cargo
 from allready.node.run.expiry import Cleared
@@ -25,7 +25,7 @@ from allready.node.run.outputs import Outputs
 from allready.node.run.records import Excerpt, Job, Report
 from allready.node.run.slurm import submission
 from allready.node.survey import Survey
-from allready.node.system import NodeError
+from allready.node.system import NodeError, amount
 from allready.report import text
 from allready.workloads.base import Given, Sequel
 from allready.workloads.packages import Packages

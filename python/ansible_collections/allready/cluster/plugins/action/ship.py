@@ -8,12 +8,11 @@ from dataclasses import replace
 from allready.ansible.remote import HOURS, NodeStep
 from allready.ansible.step import Meter, PerNode, say
 from allready.files.shipment import Batches, Leg, Shipment, Waybill, remaining, routes
-from allready.model.wording import amount
 from allready.node.run.depot import blobs, relay, stock
 from allready.node.run.depot.blobs import Piece
 from allready.node.run.depot.relay import Relay
 from allready.node.run.depot.stock import Stock
-from allready.node.system import NodeError
+from allready.node.system import NodeError, amount
 
 _MIB = 1 << 20
 _PULL_SECONDS, _PULL_PIECES = 10, 20_000

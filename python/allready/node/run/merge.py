@@ -1,16 +1,18 @@
-"""What a job left on all its nodes, as if they had shared one directory. For `--resume` and `fetch --merge`.
+"""What a job left on all its nodes, as if they had shared one directory. For a restart, `--resume` and `fetch`.
 
 A node's change of a file replaces the version that the node began with, wherever that lies untouched. No clock is
 compared. If more than one version is left, the nodes changed the file in different ways.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from allready.node.run.origin import ABSENT, UNKNOWN
-from allready.node.run.outputs import Output, Outputs
-from allready.node.run.records import News
+from .origin import ABSENT, UNKNOWN
+from .outputs import Output, Outputs
+from .records import News
 
 _MOST_NAMED = 8
 
