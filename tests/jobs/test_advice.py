@@ -1,11 +1,17 @@
 """What a stranger's program lacks, and how the options that supply it are read."""
 
+import re
+import tomllib
+
 import pytest
 
-from allready.config import values
+from allready.config import options, values
 from allready.config.request import Request, typed_again
-from allready.diagnose.logs import root_cause
+from allready.diagnose.logs import fixes, root_cause
+from allready.diagnose.logs.log_scan import Hit
+from allready.diagnose.logs.rules import log_rules
 from allready.files import variables
+from allready.files.paths import PACKAGE
 from allready.jobs import advice
 from allready.model.errors import InputError, Refusal
 from allready.node.run.inside import shape
@@ -76,9 +82,21 @@ def test_a_launchers_own_options_are_replaced_and_the_scripts_stay():
     shape_of = {"NNODES": "2", "NODE_RANK": "1", "NPROC_PER_NODE": "4", "MASTER_ADDR": "a", "MASTER_PORT": "9"}
     env = {f"ALLREADY_{name}": value for name, value in shape_of.items()}
     typed = "--standalone --nproc_per_node 8 --master_port=1 -m pkg --master_port 5"
-    fitted = "--nnodes=2 --node-rank=1 --master-addr=a --master-port=9 --nproc_per_node 8 -m pkg --master_port 5"
+    fitted = "--nproc_per_node 8 -m --nnodes=2 --node-rank=1 --master-addr=a --master-port=9 pkg --master_port 5"
     assert shape.fitted("torchrun", typed.split(), env) == fitted.split()
     assert "--multi_gpu" not in shape.fitted("accelerate", ["--use_fsdp", "t.py"], env)
+    typed = "--enable_each_rank_log logs --num_nodes 1 t.py"
+    assert "--num_nodes" not in shape.fitted("deepspeed", typed.split(), {**env, "ALLREADY_HOSTFILE": "h"})
+
+
+def test_no_fix_for_a_launch_names_an_option_that_allready_gives_its_launchers_itself():
+    theirs = r"--(nnodes|node.rank|master.\w+|main_process\w+|num_processes|rdzv|ntasks|gres|no_ssh|shm-size|ulimit|network host)"
+    offered = {flag for _, typed in options.declared(Request, "launch") for flag in typed.flags}
+    slurms = tomllib.loads((PACKAGE / "diagnose/logs/slurm_rules.toml").read_text())["rules"]  # no rank says these
+    for rule in (rule for rule in log_rules().rules if rule.match not in [own["match"] for own in slurms]):
+        fix = fixes.fix(rule.causes[0], Hit(rule, "", "", 0, False), ours=True)
+        assert not re.search(theirs, fix), rule.match
+        assert set(re.findall(r"allready launch (--[\w-]+)", fix)) <= offered
 
 
 def test_an_idle_server_waits_for_a_request_and_a_data_loader_does_not():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from allready.diagnose.logs import root_cause
 from allready.jobs import advice, slurm_endings
 from allready.model.causes import Cause, described
-from allready.model.findings import Finding, Severity
+from allready.model.findings import Finding, Outcome, Severity
 from allready.node.run.records import Rank, Report
 from allready.node.run.watch.views import Alert
 
@@ -41,7 +41,11 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
             return [advice.time_limit(report.ending.detail, report)]
     if (full := [node for node, report in reports.items() if report.disk_full]) and "stopped" not in reasons:
         evidence = f"When the job failed, the disk or quota that holds {reports[full[0]].directory} was full."
-        first = [rank_failure(*failure) for failure in failed_ranks(reports) if not is_consequence(*failure[1:])][:1]
+        first = [
+            rank_failure(node, reports, rank)
+            for node, own, rank in failed_ranks(reports)
+            if not is_consequence(own, rank)
+        ][:1]
         evidence = "\n".join([evidence, *(finding.evidence for finding in first)])
         return [Finding("disk-full", "error", full, evidence, "Free some space there, and launch again.")]
     if starved := [node for node, report in reports.items() if report.out_of_memory]:
@@ -57,6 +61,12 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         return [
             Finding("port-in-use", "error", ending.nodes, f"No rendezvous port is free: {ending.detail}.", "Try again.")
         ]
+    if unshared := next((ending for ending in endings.values() if ending and ending.reason == "unshared"), None):
+        evidence = (
+            f"The job was not restarted, since its nodes could not give each other their files: {unshared.detail}"
+        )
+        cause: Cause = "disk-full" if "No space left" in unshared.detail else "not-shared"
+        return [Finding(cause, "error", unshared.nodes, evidence, advice.going_on(next(iter(reports.values()))))]
     if "stopped" in reasons:
         by = next((f" by {ending.by}" for ending in endings.values() if ending and ending.by), "")
         evidence = f"The job was stopped{by} before it ended."
@@ -66,7 +76,9 @@ def judge(reports: dict[str, Report], unreached: list[Finding]) -> list[Finding]
         detail = next(ending.detail for ending in endings.values() if ending and ending.reason == "deadline")
         return [finding_of(stall, "error", f"The job was ended, because {detail} (--stall-timeout).\n")]
     if real := [failure for failure in failures if not is_consequence(*failure[1:])]:
-        return [rank_failure(*real[0])]
+        return [rank_failure(real[0][0], reports, real[0][2])]
+    if cut_short := _cut_short(reports):
+        return cut_short
     if reasons & {"lost", "unjoined"}:
         return [_silence(reports)]
     if stall and failures:
@@ -84,14 +96,18 @@ def finding_of(alert: Alert, severity: Severity, opening: str = "") -> Finding:
     return Finding(alert.cause, severity, alert.nodes, opening + alert.evidence, fix)
 
 
-def _by_node(reports: dict[str, Report]) -> dict[str, Report]:
+def by_node(reports: dict[str, Report]) -> dict[str, Report]:
     """Under Slurm, the login node's report holds those of the job's nodes."""
     return {node: part for name, report in reports.items() for node, part in (report.parts or {name: report}).items()}
 
 
 def slow_ranks(reports: dict[str, Report]) -> list[Finding]:
-    alerts = [alert for report in _by_node(reports).values() for alert in report.alerts if alert.cause == "slow-rank"]
+    alerts = [alert for report in by_node(reports).values() for alert in report.alerts if alert.cause == "slow-rank"]
     return [finding_of(alert, "warning") for alert in alerts[:1]]
+
+
+def written_elsewhere(reports: dict[str, Report]) -> Outcome:
+    return advice.written_elsewhere({node: report.elsewhere for node, report in by_node(reports).items()})
 
 
 def _last_stall(reports: dict[str, Report]) -> Alert | None:
@@ -107,13 +123,17 @@ def _without(unreached: list[Finding], reports: dict[str, Report]) -> list[Findi
 
 
 def forced(reports: dict[str, Report]) -> list[Finding]:
-    reports = _by_node(reports)
+    reports = by_node(reports)
     killed = {node: report.killed for node, report in reports.items() if report.killed}
     ranks = ", ".join(str(rank) for own in killed.values() for rank in own)
     evidence = f"Rank {ranks} did not end in time after SIGTERM, and was killed. What it was writing may be cut short."
     fix = "Allow longer with --grace SECONDS, on launch or on stop."
     found = [Finding("job-stopped", "warning", list(killed), evidence, fix)] if killed else []
-    if left := [node for node, report in reports.items() if any(rank.left_running for rank in report.ranks)]:
+    if left := [
+        node
+        for node, report in reports.items()
+        if any(rank.left_running and not rank.abandoned for rank in report.ranks)
+    ]:
         evidence = "A rank ended, and left a process running past the grace. That was stopped, perhaps while it wrote."
         fix = "Have the script wait for it or end it, or allow longer with --grace SECONDS."
         found.append(Finding("job-stopped", "warning", left, evidence, fix))
@@ -137,11 +157,28 @@ def failed_ranks(reports: dict[str, Report]) -> list[tuple[str, Report, Rank]]:
 def is_consequence(report: Report, rank: Rank) -> bool:
     """The rank only complained that another had gone, or never came."""
     words = last_words(report.tails.get(rank.log, ""))
-    return rank.exit != -signal.SIGKILL and root_cause.only_consequences(words)
+    return rank.exit != -signal.SIGKILL and not rank.memory_kills and root_cause.only_consequences(words)
 
 
-def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
-    status, log = rank.exit or 0, rank.log
+def _cut_short(reports: dict[str, Report]) -> list[Finding]:
+    """A node's command has ended well, and its work has not."""
+    for node, report in reports.items():
+        if not any(rank.is_command and rank.exit == 0 and not rank.told_to_stop for rank in report.ranks):
+            continue
+        if program := next((rank.abandoned for rank in report.ranks if rank.abandoned), ""):
+            evidence = f"The command ended, and left {program} running past the grace. That was stopped before its end."
+            fix = (
+                "End the command with `wait`, or leave out the &. If that program only helps, have the command end it."
+            )
+            return [Finding("job-stopped", "error", [node], evidence, fix)]
+        if killed := [rank for rank in report.ranks if rank.exit is None]:
+            evidence = f"{str(killed[0]).capitalize()} on {node} was killed before its end, and the command went on."
+            return [Finding("job-stopped", "error", [node], evidence, "See what in the command kills it.")]
+    return []
+
+
+def rank_failure(node: str, reports: dict[str, Report], rank: Rank) -> Finding:
+    status, log, report = rank.exit or 0, rank.log, reports[node]
     how = (
         f"was killed by signal {-status} ({signal.strsignal(-status)})"
         if status < 0
@@ -150,19 +187,21 @@ def rank_failure(node: str, report: Report, rank: Rank) -> Finding:
     words = last_words(report.tails.get(log, ""))
     where = f"Its whole log is {report.directory}/{log} on {node}."
     cause: Cause
-    if status == -signal.SIGKILL:
+    if rank.memory_kills:
+        how += f". Memory ran out there, and the kernel killed {rank.memory_kills} of the job's processes"
+        cause, fix = "host-oom", described()["host-oom"].fix
+    elif status == -signal.SIGKILL and rank.memory_kills is None:
         cause, fix = "host-oom", "Unless someone killed it, memory ran out: `sudo dmesg | grep -i oom` there tells."
-    elif not_sent := advice.file_not_sent(words, report):
-        cause, fix = "file-not-sent", not_sent
+    elif status == -signal.SIGKILL:
+        cause, fix = (
+            "job-stopped",
+            "It was not the kernel, but a person or a program such as earlyoom. See `journalctl`.",
+        )
     else:
-        cause, fix = root_cause.cause_of(words) or ("user-exception", "")
-    return Finding(
-        cause,
-        "error",
-        [node],
-        f"{str(rank).capitalize()} on {node} {how}.\n{words}".strip(),
-        f"{fix} {where}".strip().replace("\n ", "\n"),
-    )
+        cause, fix = advice.of_the_launch(words, node, reports) or root_cause.cause_of(words) or ("user-exception", "")
+    evidence = f"{str(rank).capitalize()} on {node} {how}.\n{words}".strip()
+    # A fix may end in a command, which is then copied to the end of its line.
+    return Finding(cause, "error", [node], evidence, f"{fix.strip()}\n{where}".strip())
 
 
 def last_words(log: str) -> str:

@@ -1,6 +1,8 @@
 """`allready launch`: the user's own program, with its project, data, packages and an earlier job's files."""
 
+import contextlib
 import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +11,11 @@ from allready.files import hub, project
 from allready.files.cargo import Loader
 from allready.files.project import Project
 from allready.files.shipment import Shipment
-from allready.jobs import resume, spec, verdict
+from allready.jobs import advice, resume, spec, verdict
 from allready.jobs.stage import Stage
 from allready.model import runtime
 from allready.model.errors import InputError, Refusal
-from allready.model.findings import Outcome, merged
+from allready.model.findings import Finding, Outcome, merged
 from allready.node.run.records import SCRIPT
 from allready.workloads import packages
 from allready.workloads.base import Given, Load, Sequel, Workload
@@ -36,7 +38,7 @@ class Script(Workload):
             packages.wanted_by(request)
 
     def load(self, given: Given) -> Load:
-        cluster, request = given.cluster, given.request
+        cluster, request = given.cluster, _with_earlier_data(given)
         found, loader = project.locate(request), Loader(given.work, given.say)
         shipment = Shipment("the job's files", runtime.depot(cluster))
         shipment.addresses = {node: link.address for node, link in given.placement.links.items()}
@@ -61,6 +63,7 @@ class Script(Workload):
             shipment.wanted[node], shipment.limits[node] = list(own.blobs), cluster.settings[node].cache_gb * 10**9
         made = spec.of_a_script(cluster, request, list(found.command))
         made = replace(made, workdir=found.workdir, no_python=found.no_python, packages=pins)
+        made.data = {place: str(source) for place, source in found.data.items()}
         made.left_out = [] if request.shared else found.left_out()
         return Load(made, {node: own.cargo for node, own in loaders.items()}, shipment if shipment.blobs else None)
 
@@ -70,15 +73,37 @@ class Script(Workload):
         detached = stage.request.detach and all(report.waiting_for for report in stage.reports.values())
         faults = stage.unreached if detached else verdict.judge(stage.reports, stage.unreached)
         warnings = verdict.forced(stage.reports) + verdict.slow_ranks(stage.reports) + stage.warnings
-        outcome = Outcome(merged(faults + warnings), {"job": job})
+        elsewhere = verdict.written_elsewhere(stage.reports)
+        outcome = Outcome(merged(faults + warnings + elsewhere.findings), {"job": job})
         if outcome.ok and detached:
             doing = f"is waiting for {waiting_for}" if waiting_for else "is running"
             outcome.summary.append(f"Job {job} {doing}. Follow it: allready logs -f {job}")
         elif outcome.ok:
-            outcome.summary.append(f"Job {job} succeeded. For its files: allready fetch {job}")
+            outcome.summary += advice.after_success(job, verdict.by_node(stage.reports))
         elif stage.unreached and not stage.reports and stage.started:
             outcome.summary.append(f"Job {job} may well be running still. To pick it up again: allready logs -f {job}")
+        outcome.summary += elsewhere.summary
         return outcome
+
+
+def _with_earlier_data(given: Given) -> Request:
+    """A job that goes on without a part of its data may not notice, and train something else."""
+    request = given.request
+    for place, source in {place: own for part in given.earlier.values() for place, own in part.data.items()}.items():
+        if any(
+            Path(place).is_relative_to(own) or Path(own).is_relative_to(place) for own in project.locate(request).data
+        ):
+            continue
+        with contextlib.suppress(InputError):  # it has gone, or has become a part of the project
+            if place in project.locate(wider := replace(request, job_data=(*request.job_data, source))).data:
+                given.say(f"With the data of {request.resume_job}: --data {shlex.quote(source)}")
+                request = wider
+                continue
+        evidence = f"Job {request.resume_job} had {source} as {place.removeprefix('work/')}, and this one does not."
+        given.placement.findings.append(
+            Finding("file-not-sent", "warning", [], evidence, "If it needs that, add --data.")
+        )
+    return request
 
 
 def _add_repositories(given: Given, found: Project, loader: Loader) -> dict[str, str]:

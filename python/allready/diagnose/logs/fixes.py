@@ -53,8 +53,9 @@ def fix(cause: Cause, hit: Hit, ours: bool) -> str:
             f"Run `hf download {found[1]}` where there is a network, copy the cache over, and set HF_HUB_OFFLINE=1. "
         )
         return f"{'' if ours else by_hand}To send it from your machine: allready launch --hf {found[1]}"
-    own = hit.rule.fix if cause == hit.rule.causes[0] else ""
-    text = own or (not ours and log_rules().fixes.get(cause)) or described()[cause].fix
+    own = (ours and hit.rule.launched) or hit.rule.fix
+    general = log_rules().launched if ours else log_rules().fixes
+    text = (cause == hit.rule.causes[0] and own) or general.get(cause) or described()[cause].fix
     return re.sub(r"{(\w+)}", lambda name: fact(name[1], hit) or log_rules().facts[name[1]].otherwise, text)
 
 

@@ -18,6 +18,7 @@ class Rule:
     transient: bool = False
     beside: list[str] = field(default_factory=list)
     fix: str = ""
+    launched: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class LogRules:
     rules: list[Rule]
     facts: dict[str, Fact]
     fixes: dict[Cause, str]
+    launched: dict[Cause, str]
 
 
 @functools.cache

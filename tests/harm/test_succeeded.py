@@ -1,0 +1,179 @@
+""" "Succeeded" means that every rank did, on the right data."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.commands import eventually, run
+from tests.driving import BIN
+
+pytestmark = pytest.mark.torch
+SUMS = """import sys, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.all_reduce(total := torch.ones(1))
+print("sum", int(total))
+dist.destroy_process_group()
+"""
+ALONE = """import sys, time, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+time.sleep(float(sys.argv[1]))
+"""
+# As ImageNet's example does.
+SPAWNS = """import argparse, torch.distributed as dist, torch.multiprocessing as mp
+def work(_, given):
+    dist.init_process_group("gloo", init_method=given.dist_url, world_size=given.world_size, rank=given.rank)
+    print("joined", dist.get_world_size())
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    for name, kind in (("--dist-url", str), ("--world-size", int), ("--rank", int)):
+        parser.add_argument(name, type=kind)
+    mp.spawn(work, (parser.parse_args(),))
+"""
+ONE = ("--nodes", "1")
+
+
+def test_ranks_in_the_background_are_waited_for(local):
+    local.write({"x.py": "import sys, time\ntime.sleep(4)\nprint('done')\nsys.exit(int(sys.argv[1]))"})
+    ran = local.launch("--grace", "1", "--per-node", "nohup torchrun x.py 0 &").succeeded()
+    assert (ran.err.count("] done"), ran.about_the_job) == (2, [])
+    assert local.launch(*ONE, "--grace", "1", "--per-node", "nohup torchrun x.py 3 &").errors[0][0] == "user-exception"
+
+
+@pytest.mark.parametrize(
+    ("command", "is_success"),
+    [
+        ("nohup python x.py &", False),
+        ("python -m http.server --bind 127.0.0.1 0 & sleep 1", True),
+        ("torchrun x.py kill; true", False),
+    ],
+)
+def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(local, command, is_success):
+    local.write({"x.py": "import os, sys, time\nif sys.argv[1:]: os.kill(os.getppid(), 9)\ntime.sleep(99)"})
+    ran = local.launch(*ONE, "--grace", "1", "--per-node", command)
+    assert (ran.status == 0, ran.about_the_job) == (is_success, [("job-stopped", ["local1"])]), ran.err
+
+
+def test_a_crash_counts_whatever_the_ranks_arguments_are(local):
+    local.write({"x.py": "raise SystemExit(3)"})
+    assert local.launch(*ONE, "--per-node", "torchrun x.py -c a.yml; true").errors == [("user-exception", ["local1"])]
+
+
+def test_a_scripts_pipes_get_the_ranks_output_and_so_do_their_logs(local):
+    local.write({"x.py": "import sys\nprint('score 7')\nprint('warned', file=sys.stderr)"})
+    script = 'torchrun x.py 2>&1 | cat > both; r=$(torchrun x.py); echo "got [$r]" $(grep -c "^score\\|^warned" both)'
+    ran = local.launch(*ONE, "--per-node", script).succeeded()
+    assert ("got [score 7] 2" in ran.err, ran.err.count(":0] score 7"), ran.err.count(":0] warned")) == (True, 2, 2)
+
+
+@pytest.mark.parametrize("launcher", ["torchrun --nnode=1", "python -W ignore -m torch.distributed.run --standalon"])
+def test_a_launcher_is_fitted_however_it_is_spelt(local, launcher):
+    local.write({"sums.py": SUMS})
+    ran = local.launch("--time", "40s", "--grace", "0", "--per-node", f"{launcher} sums.py").succeeded()
+    assert ran.err.count("] sum 2") == 2
+
+
+def test_a_first_step_with_a_group_of_its_own_is_sound_but_a_whole_job_of_those_is_not(local):
+    local.write({"sums.py": SUMS, "alone.py": ALONE})
+    assert local.launch("--per-node", "python alone.py 3 && torchrun sums.py").succeeded().err.count("] sum 2") == 2
+    assert local.launch("--per-node", "python alone.py 0; true").errors == [("separate-worlds", [])]
+    assert local.launch("--per-node", "alone.py", "999").errors == [("separate-worlds", [])]
+
+
+def test_ranks_that_wait_at_the_wrong_place_are_seen_and_the_offered_options_join_them(local):
+    local.write({"main.py": SPAWNS})
+    typed = "python main.py --dist-url file://$PWD/store --world-size 2 --rank 0"
+    stuck = local.launch("--time", "90s", "--grace", "0", "--stall-timeout", "16", "--per-node", typed)
+    assert stuck.errors == [("ranks-missing", [])], stuck.err
+    options = re.search(r"'\.\.\. (.*)'", stuck.json["findings"][0]["fix"])[1]
+    assert local.launch("--per-node", f"python main.py {options}").succeeded().err.count("joined 2") == 2
+
+
+def test_a_rank_that_has_failed_and_cannot_end_is_named(local):
+    local.write({"x.py": "import threading\nthreading.Thread(target=threading.Event().wait).start()\n1 / 0"})
+    ran = local.launch(*ONE, "--time", "40s", "--grace", "0", "--stall-timeout", "5", "x.py")
+    assert (ran.errors, "has failed with ZeroDivisionError" in ran.err) == ([("rank-stuck", ["local1"])], True)
+
+
+def test_success_says_where_the_files_are_and_whether_there_was_one_group(local, tmp_path):
+    local.write({"x.py": "import os, sys\nos.makedirs(sys.argv[2], exist_ok=True)\nopen(sys.argv[2] + '/model', 'w')"})
+    ran = local.launch("x.py", "--output_dir", tmp_path / "test-clm").succeeded()
+    assert ({cause for cause, _ in ran.about_the_job}, "For its files" in ran.err) == ({"not-fetched"}, False)
+    assert (f"local1:{tmp_path}/test-clm" in ran.err, "formed no group" in ran.err) == (True, True)
+    assert f"{tmp_path}/test-clm" in local.allready("fetch", ran.json["job"], "-o", tmp_path / "got").succeeded().err
+    local.write({"x.py": f"{SUMS}open('model', 'w')"})
+    ran = local.launch("x.py").succeeded()
+    assert (ran.about_the_job, "For its files" in ran.err, "no group" in ran.err) == ([], True, False)
+
+
+@pytest.mark.lab
+def test_after_a_restart_every_rank_goes_on_from_what_rank_0_saved(site):
+    script = Path(shutil.copy(Path(__file__).with_name("rank_0_saves.py"), site.directory))
+    ran = site.launch(
+        "--nodes", "2", "--max-restarts", "2", "--grace", "1", "--time", "90s", script, 15, 35
+    ).succeeded()
+    begins = [f"step {step} with {[f'checkpoint-{step}'] * bool(step)}" for step in (0, 10, 30)]
+    weight = 0
+    for step in range(40):
+        weight = 0.9 * weight + 2 * step + 1
+    for rank in (0, 1):
+        assert re.findall(rf":{rank}\] begins at (.*)", ran.err) == begins, ran.err
+        ((end, log),) = re.findall(rf":{rank}\] ends with (\S+), and the log of (.*)", ran.err)
+        assert (float(end), log) == (pytest.approx(weight), f"{{'{rank}'}}")
+    site.allready("fetch", ran.json["job"], "--merge", "-o", site.directory / "got").succeeded()
+    assert [path.name for path in (site.directory / "got/out").iterdir()] == ["checkpoint-40"]
+    assert site.leftovers() == ""
+
+
+@pytest.mark.lab
+def test_a_restart_without_room_for_the_other_nodes_files_fails(site):
+    jobs = "/home/admin/.local/state/allready/jobs"
+    site.on("n2", f"sudo -u admin mkdir -p {jobs}; mount -t tmpfs -o size=2m,uid=1000 tmpfs {jobs}")
+    script = "[ $ALLREADY_RESTARTS = 1 ] || [ $NODE_RANK = 1 ] || { head -c 3000000 /dev/zero > model; false; }"
+    try:
+        assert site.on("n2", f"df --output=size -k {jobs}").split()[1] == "2048"
+        ran = site.launch("--nodes", "2", "--max-restarts", "1", "--per-node", script)
+    finally:
+        site.on("n2", f"umount -l {jobs}")
+    assert (ran.errors, "it needs 3.0 MB" in ran.err) == ([("disk-full", ["n2"])], True), ran.err
+
+
+@pytest.mark.parametrize(("kills", "end", "cause"), [(1, "exit 1", "host-oom"), (0, "kill -9 $$", "job-stopped")])
+def test_the_cgroups_count_tells_whether_memory_ran_out(local, kills, end, cause):
+    """A file stands in for the kernel's, which the slow test on emulated machines has for real."""
+    if run("unshare", "--mount", "true").status:
+        pytest.skip("this user may not make a mount namespace")
+    events = "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/memory.events"
+    prepare = f'mount -t tmpfs none /sys/fs/cgroup && mkdir -p $(dirname {events}) && echo "oom_kill 4" > {events}'
+    job = f'echo "oom_kill {4 + kills}" > {events}; {end}'
+    launch = (BIN / "allready", "launch", "--json", "-i", local.inventory, "--no-check", *ONE, "--per-node", job)
+    ran = run("unshare", "--mount", "sh", "-c", f'{prepare} && exec "$@"', "sh", *launch, cwd=local.directory)
+    assert ran.errors == [(cause, ["local1"])], ran.err
+
+
+def test_an_older_python_in_a_job_starts_without_complaint(local):
+    older = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *filter(None, [shutil.which("python3.8")])]
+    if not (python := next((own for own in older if not run(own, "-V").status), None)):
+        pytest.skip("there is no Python 3.8 here")
+    ran = local.launch(*ONE, "--per-node", f"{python} -c 'import sys; print(sys.breakpointhook.__name__)'").succeeded()
+    assert ("Error" in ran.err, "_refuse_breakpoint" in ran.err) == (False, True), ran.err
+
+
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_a_stuck_loaders_line_is_shown_however_its_worker_was_started(local, method):
+    program = f"""import time, torch
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return 9
+    def __getitem__(self, index):
+        time.sleep(999)
+if __name__ == "__main__":
+    list(torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="{method}"))
+"""
+    local.write({"x.py": program})
+    with local.start("launch", "--no-check", *ONE, "x.py") as launch:
+        try:
+            eventually(lambda: "__getitem__ (x.py:6)" in local.allready("inspect", "last").err, 40)
+        finally:
+            launch.terminate()
