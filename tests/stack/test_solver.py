@@ -141,6 +141,7 @@ def test_an_unknown_or_ambiguous_card_is_not_guessed(name, said):
 
 def test_every_row_names_a_known_source():
     rows = [*DATA.releases, *DATA.cuda.values(), *DATA.branches.values(), *DATA.generations]
+    rows += [*DATA.companions.values(), *DATA.companion_builds]
     rows += [kernels for release in DATA.releases for kernels in release.builds.values()]
     assert all(row.sources and set(row.sources) <= set(DATA.sources) for row in rows)
 

@@ -64,9 +64,26 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Companions:
+    releases: dict[str, str]
+    sources: list[str]
+
+
+@dataclass(frozen=True)
+class CompanionBuild:
+    name: str
+    releases: str
+    sources: list[str]
+    pypi: str | None = None
+    same_minor: bool = False
+
+
+@dataclass(frozen=True)
 class Catalogue:
     sources: dict[str, str]
     releases: list[Release]
+    companions: dict[str, Companions]
+    companion_builds: list[CompanionBuild]
     cuda: dict[str, Cuda]
     branches: dict[int, Branch]
     generations: list[Generation]

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from allready.files import paths
 from allready.files.paths import stored
-from allready.files.wheels import own, tools
+from allready.files.wheels import fitting, own, tools
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import Finding
 from allready.model.lock import Lock, Platform
@@ -21,6 +21,7 @@ from allready.model.wording import counted
 from allready.node.setup.environments import Wheel
 from allready.node.system import sha256
 from allready.stack.catalogue import Build, numbers
+from allready.stack.companions import Torch
 
 # torch runs without numpy, but warns at every start.
 _ALWAYS = ("numpy",)
@@ -39,13 +40,16 @@ class WheelCache:
 
     def lock(self, build: Build, platform: Platform, preferred: list[str]) -> Lock:
         cached = self._cached_lock(build, platform)
-        if cached and cached.whole and _agree(cached.pins, preferred):
+        torch = Torch(f"{build.torch}+{build.variant}", platform.arch)
+        if cached and cached.whole and _agree(cached.pins, preferred) and not fitting.misfits(cached.pins, torch):
             return cached
         version, index = self.locate(build, platform) or (f"{build.torch}+{build.variant}", self._index(build))
         self._say(f"Resolving torch {version} for {platform} ...")
         wanted = [f"torch==={version}", *_ALWAYS, *self._packages]
         try:
-            pins = tools.resolve(wanted, tools.Terms(platform, index), preferred)
+            pins = fitting.resolve(
+                lambda limits: tools.resolve(wanted, tools.Terms(platform, index), preferred, limits), torch
+            )
         except tools.NoSolution as reason:
             fix = "Correct allready_packages or allready_torch. Every package needs a wheel for the nodes."
             raise InputError(f"No set of wheels fits {', '.join(wanted)} on {platform}: {reason}", fix) from None
