@@ -11,8 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from allready.files import user_text
-from allready.files.wheels.tools import without_passwords
+from allready.files.wheels.tools import newest_python, without_passwords
 from allready.model.errors import InputError
+from allready.model.lock import Platform
 
 _OPTION = re.compile(r"(-[a-z]|--[a-z-]+)[ =]*(.*)")
 _SOURCES = {"-i": "--index-url", "-f": "--find-links"}
@@ -44,6 +45,33 @@ class Wanted:
             for line in self.requirements
             if (found := re.match(r"[\w.-]+(?![\w.-]*[+:])", line))
         ]
+
+    def exact_versions(self, platform: Platform) -> dict[str, str]:
+        """By name, the versions that lines pin, where their markers hold on the nodes."""
+        found: dict[str, str] = {}
+        for line in (*self.constraints, *self.requirements):
+            if "://" in line:
+                continue
+            requirement = Requirement(line)
+            if not requirement.marker or requirement.marker.evaluate(_markers_of(platform)):
+                exact = (
+                    own for own in requirement.specifier if own.operator in ("==", "===") and "*" not in own.version
+                )
+                found |= {canonicalize_name(requirement.name): own.version for own in exact}
+        return found
+
+
+def _markers_of(platform: Platform) -> dict[str, str]:
+    return {
+        "os_name": "posix",
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_machine": platform.arch,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+        "python_version": platform.python,
+        "python_full_version": newest_python(platform),
+    }
 
 
 def read(files: Iterable[str], wanted: Wanted | None = None) -> Wanted:

@@ -130,7 +130,7 @@ def _uv_pip(arguments: list[str], lines: list[str], terms: Terms, doing: str, he
         if not any(word.startswith("--config-file") for word in arguments):
             command.append("--no-config")
         if not here:
-            command += [f"--python-version={_newest(terms.platform)}"]
+            command += [f"--python-version={newest_python(terms.platform)}"]
             command += [f"--python-platform={terms.platform.arch}-manylinux_2_{minor}"]
         done = _run(command, 6 * 3600, variables)
     if failed := re.search(r"Failed to (?:download and )?build\s+`([^`]+)`", done.stderr):
@@ -169,10 +169,10 @@ def _pip_target(platform: Platform) -> list[str]:
     tags = [f"manylinux_2_{minor}" for minor in range(_glibc_minor(platform), 4, -1)]
     tags += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
     platforms = [f"--platform={tag}_{platform.arch}" for tag in tags]
-    return ["--only-binary=:all:", f"--python-version={_newest(platform)}", "--implementation=cp", *platforms]
+    return ["--only-binary=:all:", f"--python-version={newest_python(platform)}", "--implementation=cp", *platforms]
 
 
-def _newest(platform: Platform) -> str:
+def newest_python(platform: Platform) -> str:
     """The patch level matters to Requires-Python: a node's 3.11 is never 3.11.0."""
     return f"{platform.python}.99"
 

@@ -148,7 +148,9 @@ class Chooser:
 
     def _with_its_own_torch(self, own_build: OwnBuild) -> list[str]:
         self.terms = replace(self.terms, index=None)
-        self._use_index("".join(re.findall(r"(?m)^torch *==[\d.]+\+(\w+)", "\n".join(self._lines))[:1]))
+        pinned = self.wanted.exact_versions(self.terms.platform)
+        builds_named = (companions.label(pinned.get(name, "")) for name in ("torch", *companions.NAMES))
+        self._use_index(next(filter(None, builds_named), ""))
         self.have = {
             name: version
             for name, version in self.have.items()
