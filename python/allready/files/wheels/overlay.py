@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlparse
 import msgspec
 
 from allready.files import paths, project
-from allready.files.wheels import builds, editable, tools
+from allready.files.wheels import builds, editable, hiding, tools
 from allready.files.wheels.requirements import Wanted
 from allready.files.wheels.versions import Chooser, name_of
 from allready.model.lock import Platform
@@ -102,14 +102,14 @@ class Maker:
     ) -> Overlay:
         self.say("Resolving the job's packages ...")
         work, tree, made = result.parent, result / "tree", Overlay()
-        tree.mkdir()
         platform = Platform(self.base.python, self.base.arch, self.base.glibc)
         terms = tools.Terms(platform, None, wanted.sources, [*wanted.options, *(["--refresh"] if refresh else [])])
-        pinned_torch = [line for line in wanted.requirements if name_of(line) == "torch" and torch == "own"]
-        workshop, wheels = self._workshop(wanted, root, pinned_torch), {}
-        for number, source in enumerate(sources):
-            inside = source.directory.is_relative_to(root)
-            wheels[str(source.directory)] = source.wheel(terms, workshop, work / f"wheel-{number}", editable=inside)
+        wishes = [line for line in wanted.requirements if name_of(line) == "torch" and torch == "own"]
+        settled = "torch" in Wanted(wishes).exact_versions(platform) or any("://" in line for line in wishes)
+        workshop, wheels = self._workshop(wanted, root, wishes), {}
+        for source in sources:
+            inside, place = source.directory.is_relative_to(root), Path(tempfile.mkdtemp(dir=work))
+            wheels[str(source.directory)] = source.wheel(terms, workshop, place, editable=inside)
         own = [_line_for(wheel, wanted.directories[place]) for place, wheel in wheels.items()]
         chooser = Chooser(
             replace(wanted, requirements=[*own, *wanted.requirements]),
@@ -123,8 +123,16 @@ class Maker:
         pins = chooser.choose(torch, self.own_build)
         # OpenCV's two builds have the same files, and the one for desktops needs libraries that servers lack.
         pins = [pin for pin in pins if f"{name_of(pin)}-headless" not in map(name_of, pins)]
-        if own_torch := [pin for pin in pins if pin.startswith("torch==")]:
+        if own_torch := [pin for pin in pins if name_of(pin) == "torch"]:
+            compiled = chooser.built or any(not wheel.stem.endswith("-none-any") for wheel in wheels.values())
+            if compiled and not settled:
+                # Those builds told what their packages need, but may have seen another torch than the job's.
+                pinned = replace(wanted, requirements=[*wanted.requirements, *own_torch])
+                return self._make(pinned, sources, root, torch, refresh, chosen, result)
             workshop = self._workshop(wanted, root, own_torch)
+        tree.mkdir()
+        if own_torch:
+            _hide(self.base.for_its_torch, tree)
         _unpack(pins, wanted, replace(chooser.terms, options=wanted.options), workshop, tree)
         roots = [Path(place) for place in wanted.import_roots]
         for source, wheel in zip(sources, wheels.values(), strict=True):
@@ -193,6 +201,14 @@ def _unpack(pins: list[str], wanted: Wanted, terms: tools.Terms, workshop: build
         tools.unpack(ready, terms, tree)
     for script in (path for path in (tree / "bin").glob("*") if path.is_file()):
         script.write_bytes(_INTERPRETER.sub(b"#!/usr/bin/env python3\n", script.read_bytes()))
+
+
+def _hide(packages: dict[str, list[str]], tree: Path) -> None:
+    if packages:
+        modules = sorted({module for own in packages.values() for module in own})
+        shutil.copyfile(hiding.__file__, tree / "_allready_hiding.py")
+        line = f"import _allready_hiding; _allready_hiding.hide({sorted(packages)!a}, {modules!a})\n"
+        (tree / "_allready_hiding.pth").write_text(line)
 
 
 def _read(home: Path) -> Overlay:

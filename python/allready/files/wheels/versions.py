@@ -151,10 +151,9 @@ class Chooser:
         pinned = self.wanted.exact_versions(self.terms.platform)
         builds_named = (companions.label(pinned.get(name, "")) for name in ("torch", *companions.NAMES))
         self._use_index(next(filter(None, builds_named), ""))
+        useless = {*companions.NAMES, *map(canonicalize_name, self.base.for_its_torch)}
         self.have = {
-            name: version
-            for name, version in self.have.items()
-            if not (_FIXED.fullmatch(name) or name in companions.NAMES)
+            name: version for name, version in self.have.items() if not (_FIXED.fullmatch(name) or name in useless)
         }
         pins = self._solution(self._lines, [])
         if {"torch", *companions.NAMES} & set(map(name_of, pins)):

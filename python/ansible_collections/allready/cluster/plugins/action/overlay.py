@@ -52,7 +52,8 @@ class ActionModule(JobStep):
                 with contextlib.suppress(NodeError):
                     self.call(600, building.end, directory, container)
 
-        base, work = self.call(3700, installed.installed, python, container), Path(constants.DEFAULT_LOCAL_TMP)
+        base = self.call(3700, installed.installed, python, container, scope.request.job_torch == "own")
+        work = Path(constants.DEFAULT_LOCAL_TMP)
         found = packages.for_node(self.node, base, cluster, scope.request, compile_here, work, say)
         if not found.refused:
             found.depot = self.call(600, stock.holder_of, runtime.depot(cluster), found.listing)
