@@ -78,6 +78,7 @@ def for_node(
                 lambda version: _own_build(cluster, base, version, say),
                 say,
                 gpus,
+                request.job_env or {},
             )
             try:
                 made = _made(maker, request, cluster, [pin for own in earlier for pin in own.overlay.pins], work)

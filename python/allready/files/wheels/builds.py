@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from allready.files import paths, project
-from allready.files.wheels import declared, tools
+from allready.files.wheels import declared, settings, tools
 from allready.model.errors import Refusal
 from allready.model.findings import Finding
 from allready.node.system import NodeError
@@ -35,8 +35,13 @@ class Workshop:
     tools: Callable[[list[str]], Path]
     """Gives a tree of these packages, for that node."""
     compile: Callable[[Path, dict[str, Any], Path], Path]
-    """From an archive of source/ and tools/ and the table build-system, to a wheel in a directory."""
+    """From an archive of source/, tools/ and variables.json, and the table build-system, to a wheel in a directory."""
     say: Callable[[str], None]
+    variables: dict[str, str]
+    """The job's. Only a build on the node gets them, since they are meant for there."""
+
+    def may_build_here(self, identity: str) -> bool:
+        return not self.kept(identity) and not settings.has_a_switch(self.variables)
 
     def kept(self, identity: str) -> Path | None:
         return next(self._shelf(identity).glob("*.whl"), None)
@@ -52,7 +57,9 @@ class Workshop:
             system = declared.pyproject(top).get("build-system", {})
             needs = system.get("requires", _USUAL_TOOLS)
             needs += ["cmake", "ninja"] if re.match("scikit|meson", system.get("build-backend", "")) else []
+            Path(work, "variables.json").write_text(json.dumps(self.variables))
             with tarfile.open(archive := Path(work, "all.tar"), "w") as packed:
+                packed.add(Path(work, "variables.json"), "variables.json")
                 packed.add(top, "source")
                 packed.add(self.tools(needs), "tools")
             try:
@@ -62,7 +69,8 @@ class Workshop:
             return made.replace(self._shelf(identity) / made.name)
 
     def _shelf(self, identity: str) -> Path:
-        return paths.cache() / "built" / hashlib.sha256(f"{identity} {self.kind}".encode()).hexdigest()[:24]
+        facts = [identity, self.kind, *map(repr, settings.shaping(self.variables))]
+        return paths.cache() / "built" / hashlib.sha256(" ".join(facts).encode()).hexdigest()[:24]
 
 
 def failure(name: str, where: str, said: str) -> Refusal:
@@ -111,7 +119,7 @@ class Source:
     def wheel(self, terms: tools.Terms, workshop: Workshop, to: Path, editable: bool) -> Path:
         """From a copy, since a build litters the place where it runs."""
         identity = f"{self.directory} {self.description(everything=not editable)}"
-        if not workshop.kept(identity):
+        if workshop.may_build_here(identity):
             with tempfile.TemporaryDirectory(dir=to.parent) as work, contextlib.suppress(tools.NotBuilt):
                 if (wheel := tools.build_wheel(self.copy(Path(work, "source")), terms, to)).stem.endswith("-none-any"):
                     return wheel

@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlparse
 import msgspec
 
 from allready.files import paths, project
-from allready.files.wheels import builds, editable, hiding, tools
+from allready.files.wheels import builds, editable, hiding, settings, tools
 from allready.files.wheels.requirements import Wanted
 from allready.files.wheels.versions import Chooser, name_of
 from allready.model.lock import Platform
@@ -54,6 +54,8 @@ class Maker:
     say: Callable[[str], None]
     gpus: str = ""
     """What tells their GPUs and drivers from others."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """The job's, for its builds."""
 
     def overlay(
         self, wanted: Wanted, root: Path, torch: str | None, refresh: bool = False, chosen: list[str] | None = None
@@ -68,6 +70,7 @@ class Maker:
             astuple(replace(wanted, data=[])),
             astuple(self.base),
             self.gpus,
+            settings.shaping(self.variables),
             torch,
             place,
             projects,
@@ -171,7 +174,7 @@ class Maker:
 
         base = self.base
         kind = f"{base.python} {base.arch} {base.glibc} {own_torch or base.packages.get('torch')} {self.gpus}"
-        return builds.Workshop(self.node, kind, tree_of, self.compile, self.say)
+        return builds.Workshop(self.node, kind, tree_of, self.compile, self.say, self.variables)
 
 
 def _line_for(wheel: Path, extras_and_marker: str) -> str:
@@ -194,7 +197,7 @@ def _unpack(pins: list[str], wanted: Wanted, terms: tools.Terms, workshop: build
         origin, line = origins[name_of(pin)], " --hash=".join([pin, *wanted.hashes.get(name_of(pin), [])])
         if origin.get("wheels") or origin.get("archive", {}).get("url", "").partition("#")[0].endswith(".whl"):
             ready.append(line)
-        elif workshop.kept(repr(origin)) or not builds.unpack_if_pure(line, terms, tree):
+        elif not (workshop.may_build_here(repr(origin)) and builds.unpack_if_pure(line, terms, tree)):
             wheel = workshop.wheel(name_of(pin), repr(origin), functools.partial(builds.fetch, origin))
             ready.append(wheel.as_uri())
     if ready:

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
+import re
 import shutil
 import tempfile
+from pathlib import PurePath
 
 from .. import local
-from ..system import NodeError, must, run
+from ..system import NodeError, must, read, run
 from . import containers, records
 from .containers import Container
 
 _HOURS = 6 * 3600
+# The peak of one nvcc on flash-attn, by that project's own estimate.
+_BYTES_A_COMPILER = 9 << 30
 _PROGRAM = """
-import functools, importlib, os, site, sys
-top, backend, architectures, *backend_path = sys.argv[1:]
+import functools, importlib, json, os, site, sys
+top, backend, ours, *backend_path = sys.argv[1:]
 os.nice(19)
+os.environ.update(json.loads(ours))
+# The job's own come in a file, since they may hold keys.
+with open(f"{top}/variables.json") as file:
+    os.environ.update(json.load(file))
 tools = f"{top}/tools"
 sys.path[:1] = [*map(os.path.abspath, backend_path), tools]
 site.addsitedir(tools)
 os.environ.update(PYTHONPATH=tools, PATH=f"{tools}/bin:{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
-# Each compiler of CUDA takes gigabytes, on a machine that others use.
-os.environ.setdefault("MAX_JOBS", "4")
-os.environ.update({"TORCH_CUDA_ARCH_LIST": architectures} if architectures else {})
 module, _, inner = backend.partition(":")
 functools.reduce(getattr, filter(None, inner.split(".")), importlib.import_module(module)).build_wheel(top)
 """
@@ -45,13 +51,33 @@ def build(
 ) -> str:
     """From all.tar in `directory`. `gpus` are compute capabilities. Returns the wheel's path."""
     must("tar", "-xf", f"{directory}/all.tar", "-C", directory, seconds=_HOURS)
-    command = [python, "-c", _PROGRAM, directory, backend, ";".join(gpus), *backend_path]
+    command = [python, "-c", _PROGRAM, directory, backend, json.dumps(_variables(gpus)), *backend_path]
     # A build's last words may be in either stream.
     command = ["sh", "-c", 'cd "$0" && exec "$@" 2>&1', f"{directory}/source", *command]
     done = run(*(containers.command(container, directory, command) if container else command), seconds=_HOURS)
     if done.status or not (wheels := glob.glob(f"{glob.escape(directory)}/*.whl")):
         raise NodeError((done.out + done.err)[-8000:])
     return wheels[0]
+
+
+def _variables(gpus: list[str]) -> dict[str, str]:
+    # flash-attn has a list of its own, with one entry for each major capability from 8.
+    majors = sorted({int(gpu.partition(".")[0]) for gpu in gpus})
+    variables = {
+        "TORCH_CUDA_ARCH_LIST": ";".join(gpus),
+        "FLASH_ATTN_CUDA_ARCHS": ";".join(f"{major}0" for major in majors if major >= 8),
+        "MAX_JOBS": os.environ.get("MAX_JOBS") or str(_compilers()),
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def _compilers() -> int:
+    """Left alone, most builds start one for each core, whatever the memory. Half the cores stay for others."""
+    memory = [int(kib) * 1024 for kib in re.findall(r"MemAvailable:\s*(\d+)", read("/proc/meminfo"))]
+    for group in map(PurePath, re.findall(r"(?m)^0::/(.*)", read("/proc/self/cgroup"))):  # Slurm may grant less
+        limits = (read(f"/sys/fs/cgroup/{place}/memory.max") for place in (group, *group.parents))
+        memory += [int(limit) for limit in limits if limit.isdigit()]
+    return max(1, min(len(os.sched_getaffinity(0)) // 2, min(memory, default=0) // _BYTES_A_COMPILER))
 
 
 def end(directory: str, container: Container | None) -> None:
