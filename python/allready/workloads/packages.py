@@ -89,10 +89,11 @@ def for_node(
 
 
 def _made(maker: Maker, request: Request, cluster: Cluster, chosen: list[str], work: Path) -> Packages:
+    wanted = wanted_by(request)
+    for note in dict.fromkeys(wanted.notes):
+        maker.say(note)
     try:
-        overlay = maker.overlay(
-            wanted_by(request), project.locate(request).root, request.job_torch, request.refresh, chosen
-        )
+        overlay = maker.overlay(wanted, project.locate(request).root, request.job_torch, request.refresh, chosen)
     except OtherTorch as reason:
         again = replace(request, nodes=None, any_nodes=None, node_names=tuple(cluster.selected))
         own, shared = (" ".join(typed_again(replace(again, job_torch=way), "launch")) for way in ("own", "cluster"))

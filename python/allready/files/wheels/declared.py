@@ -1,5 +1,7 @@
 """What a project says that it needs: in its lock file, its own metadata, or its requirements files."""
 
+import os
+import shlex
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,20 @@ from allready.files.wheels import requirements, tools
 from allready.files.wheels.requirements import Wanted
 from allready.model.errors import InputError
 
+_FOR_CONDA = ("environment.yml", "environment.yaml")
+_NOT_READ = ("Pipfile", "pixi.toml", "conda-lock.yml", "poetry.lock")
+
 
 def add(root: Path, beside_script: Path, wanted: Wanted) -> None:
     """In a repository of many examples, the script's own directory has the declarations."""
     places = [place for place in (beside_script, *beside_script.parents) if place.is_relative_to(root)] or [root]
-    top = next((place for place in places if _declares(place)), root)
+    top = next((place for place in places if _declares(place)), None) or _without_pips_files(places, wanted) or root
+    if _declares(top) and (environment := _first(places, _FOR_CONDA)):
+        shown = shlex.quote(os.path.relpath(environment))
+        wanted.notes.append(
+            f"{shown} is not read by --with-project, which has found declarations for pip. "
+            f"The option that reads it is --with-requirements {shown}"
+        )
     settings = pyproject(top)
     if _is_a_package(top, settings):
         wanted.directories.setdefault(str(top), "")
@@ -36,6 +47,20 @@ def add(root: Path, beside_script: Path, wanted: Wanted) -> None:
         requirements.read([str(file) for file in files if file.is_file()], wanted)
     if top != root and _is_a_package(root, pyproject(root)):
         wanted.directories.setdefault(str(root), "")
+
+
+def _without_pips_files(places: list[Path], wanted: Wanted) -> Path | None:
+    """Reads a conda environment if there is one, and returns its directory."""
+    if environment := _first(places, _FOR_CONDA):
+        requirements.read([str(environment)], wanted)
+        return environment.parent
+    if other := _first(places, _NOT_READ):
+        wanted.notes.append(f"{other.name} is not read. Name its packages with --with, or in a requirements.txt.")
+    return None
+
+
+def _first(places: list[Path], names: tuple[str, ...]) -> Path | None:
+    return next((place / name for place in places for name in names if (place / name).is_file()), None)
 
 
 def pyproject(directory: Path) -> dict[str, Any]:

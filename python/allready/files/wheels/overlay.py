@@ -67,7 +67,7 @@ class Maker:
         projects = [source.description() for source in sources]
         place = str(root) if wanted.directories or wanted.import_roots else ""
         request = [
-            astuple(replace(wanted, data=[])),
+            astuple(replace(wanted, data=[], notes=[])),
             astuple(self.base),
             self.gpus,
             settings.shaping(self.variables),

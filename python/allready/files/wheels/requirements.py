@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from allready.files import user_text
+from allready.files.wheels import conda
 from allready.files.wheels.tools import newest_python, without_passwords
 from allready.model.errors import InputError
 from allready.model.lock import Platform
@@ -37,6 +38,8 @@ class Wanted:
     """Directories of a project that has nothing to build."""
     data: list[str] = field(default_factory=list)
     """What lies among a project's files, and is no part of it."""
+    notes: list[str] = field(default_factory=list)
+    """For the user: what was seen, and is left out."""
 
     @property
     def names(self) -> list[str]:
@@ -82,7 +85,13 @@ def read(files: Iterable[str], wanted: Wanted | None = None) -> Wanted:
 
 
 def _read(file: Path, wanted: Wanted, into: list[str], above: tuple[Path, ...]) -> None:
-    if file.resolve() not in above:
+    if file.resolve() in above:
+        return
+    if file.suffix in (".yml", ".yaml"):
+        environment = conda.read(file)
+        wanted.notes += environment.notes
+        take("\n".join(environment.lines), file, wanted, into, above)
+    else:
         take(user_text.read(str(file)), file, wanted, into, above)
 
 
