@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands import ROOT, run
+from tests.nccl import scenes
 
 ONE_EACH = ("--nproc-per-node", "1")
 # SIGTERM makes a launch stop its job, so one that hangs leaves the GPU free for the next test.
@@ -40,6 +41,23 @@ class Machine:
 
     def allready(self, command, *arguments, **options):
         return self.offline(command, "--json", "-i", self.inventory, *arguments, **options)
+
+    def play(self, name):
+        if not self.gpus:
+            pytest.skip("they are NCCL's")
+        scene = {**scenes.FAULTS, **scenes.SOUND}[name]
+        options = (
+            "--no-check",
+            *ONE_EACH,
+            "--stall-timeout=20",
+            *(f"--env={n}={value}" for n, value in scene.env.items()),
+        )
+        result = self.allready(
+            "launch", *options, scenes.SCRIPT, scene.argument, 100 if name == "slow" else scene.steps
+        )
+        assert [cause for cause, _ in result.about_the_job] == [scene.cause] * bool(scene.cause), result.text
+        watched = result.err.partition("\nerror: ")[0].partition("] finished")[0]
+        scene.check("\n".join(line for line in watched.splitlines() if line.startswith("[")))
 
     def playbook(self, *arguments):
         return run(*_BOUNDED, self.programs / "ansible-playbook", "-i", self.inventory, *arguments, env=self.env)

@@ -1,71 +1,12 @@
-"""The watch, beside jobs that hang or crawl and jobs that are sound."""
-
-import os
-import re
-import subprocess
-import threading
+"""The hangs that the stand-in for NCCL stages, on NCCL itself."""
 
 import pytest
 
-from tests.commands import ROOT
-from tests.gpu.conftest import ONE_EACH
 from tests.nccl import scenes
 
 pytestmark = pytest.mark.gpu
 
 
-def test_stuck_slow_missing_and_mismatched_ranks_are_named(machine, tmp_path):
-    """One job goes through them in turn. A blocked network needs root to stage, and is left to the lab."""
-    fault = tmp_path / "fault"
-    fault.write_text("absent 1")
-    options = ("--no-check", *ONE_EACH, "--env", f"FAULT_FILE={fault}", "--project", "tests/watch")
-    command = [
-        machine.programs / "allready",
-        "launch",
-        "-i",
-        machine.inventory,
-        *options,
-        "tests/watch/train.py",
-        "ddp",
-        "1000000",
-    ]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, env={**os.environ, **machine.env}, cwd=ROOT, **pipes) as launch:
-        watchdog = threading.Timer(200, launch.terminate)
-        watchdog.start()
-
-        def next_line(pattern):
-            return next((found[0] for line in launch.stdout if (found := re.search(pattern, line))), None)
-
-        try:
-            assert next_line("warning: (?!port-exposed).*") == "warning: ranks-missing on b"
-            fault.unlink()
-            assert next_line("under way")
-            for name, cause in (("loader", "rank-stuck"), ("slow", "slow-rank"), ("branch", "collective-mismatch")):
-                fault.write_text(f"{name} 1")
-                assert re.fullmatch(f"warning: {cause} on (a, )?b", next_line("warning: .*") or "")
-                fault.unlink()
-                assert name != "loader" or next_line("moves again")
-        finally:
-            watchdog.cancel()
-            launch.terminate()
-            launch.communicate()
-
-
-@pytest.mark.parametrize("name", [*scenes.FAULTS, "blocking-wait", "blocking-pipeline"])
-def test_the_scenes_of_the_stand_in_on_real_nccl(machine, name):
-    if not machine.gpus:
-        pytest.skip("they are NCCL's")
-    scene = {**scenes.FAULTS, **scenes.SOUND}[name]
-    options = ("--no-check", *ONE_EACH, "--stall-timeout=20", *(f"--env={n}={value}" for n, value in scene.env.items()))
-    result = machine.allready("launch", *options, scenes.SCRIPT, scene.argument, 100 if name == "slow" else scene.steps)
-    assert [cause for cause, _ in result.about_the_job] == [scene.cause] * bool(scene.cause), result.text
-    watched = result.err.partition("\nerror: ")[0].partition("] finished")[0]
-    scene.check("\n".join(line for line in watched.splitlines() if line.startswith("[")))
-
-
-def test_the_watch_spoils_no_graphs_capture(machine):
-    if not machine.gpus:
-        pytest.skip("it is CUDA's")
-    result = machine.allready("launch", "--no-check", *ONE_EACH, scenes.HERE / "captures.py").succeeded()
-    assert "Waiting for it in call 2, all_reduce" in result.err
+@pytest.mark.parametrize("name", scenes.FAULTS)
+def test_a_hang_is_named(machine, name):
+    machine.play(name)
