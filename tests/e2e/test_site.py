@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import time
 import urllib.request
 from pathlib import Path
 
@@ -140,6 +141,80 @@ def test_a_launch_without_slurm_keeps_off_the_node_that_slurm_has_given(site, tm
     assert "--site-slurm" in refused.err
 
 
+def test_the_time_limit_leaves_the_ranks_one_signal_and_their_grace(site):
+    ran = site.allready("launch", *TWO, "--time", "1m", "--grace", "20", SAVER, "9999", "0.1")
+    assert (ran.errors, ran.err.count("after 1 SIGTERM")) == ([("time-limit", [])], 2), ran.err
+    assert "TIME LIMIT" not in ran.err
+
+
+@SLOW
+def test_a_checkpoint_may_take_longer_than_slurm_would_wait(site, tmp_path):
+    saves = "import signal, time\nsignal.signal(15, lambda *_: (print('told'), time.sleep(40), print('saved'), exit()))"
+    (tmp_path / "slow.py").write_text(f"{saves}\ntime.sleep(999)")
+    ran = site.allready("launch", "--time", "1m", "--grace", "50", tmp_path / "slow.py")
+    assert (ran.errors, re.findall(":0] (.*)", ran.err)) == ([("time-limit", [])], ["told", "saved"])
+
+
+@SLOW
+def test_a_limit_that_the_staff_have_raised_holds(site):
+    with launched(site, "--detach", "--time", "2m", SAVER, "900", "0.1") as job:
+        eventually(lambda: "begins at step 0" in printed(site, job))
+        site.on("n1", "scontrol update JobId=$(squeue -h -o %i) TimeLimit=10")
+        site.allready("logs", "--follow", job).succeeded()
+
+
+@pytest.mark.parametrize("outage", [0, pytest.param(60, marks=SLOW)])
+def test_a_job_is_requeued_though_slurm_is_down_at_its_limit(site, outage):
+    """Without an `outage`, Slurm is back just after the first try. With one, the limit has long passed by then."""
+    with launched(site, "--detach", "--requeue", "--time", "1m", "--grace", "20", SAVER, "9999", "0.1") as job:
+        eventually(lambda: "begins at step 0" in printed(site, job))
+        site.on("n1", "systemctl stop slurmctld")
+        try:
+            log = f"/home/student/.local/state/allready/jobs/{job}/n1/.slurm/slurm.log"
+            eventually(lambda: "requeued" in site.on("n1", f"cat {log}"), 120)
+            time.sleep(outage)
+        finally:
+            site.on("n1", "systemctl start slurmctld")
+        eventually(lambda: re.search("begins at step [1-9]", printed(site, job)), 120)
+
+
+def test_another_cluster_with_the_same_home_leaves_a_job_alone(site, tmp_path):
+    changes = "s/^ClusterName=.*/ClusterName=other\\nSlurmctldPort=7817\\nSlurmdPort=7818/; s,/slurmctld,/other,"
+    site.on(
+        "n1", f"sed '{changes}' /etc/slurm/slurm.conf > /etc/slurm/other.conf; install -d -o slurm /var/lib/slurm/other"
+    )
+    with launched(site, *SLEEPER, cwd=tmp_path) as job:
+        eventually(lambda: queue(site) == ["RUNNING"])
+        site.on("n1", "systemd-run -q --unit other slurmctld -D -f /etc/slurm/other.conf")
+        site.on("n1", "sed -i '1i export SLURM_CONF=/etc/slurm/other.conf' ~student/.bashrc")
+        try:
+            eventually(lambda: site.try_on("n1", "SLURM_CONF=/etc/slurm/other.conf squeue").status == 0)
+            time.sleep(5)  # Slurm's last word is kept for this long
+            there = site.allready("jobs", "--last", "1").json["jobs"]
+            site.allready("clean", job, "--yes")
+        finally:
+            site.on("n1", "sed -i 1d ~student/.bashrc; systemctl stop other")
+        assert [own["state"] for own in there + site.allready("jobs", "--last", "1").json["jobs"]] == ["running"] * 2
+        site.allready("stop", job).succeeded()
+        assert queue(site) == []
+
+
+def test_gpus_that_slurm_does_not_count_are_the_jobs_if_it_has_the_whole_node(site, tmp_path):
+    """The two cards are a stand-in for nvidia-smi."""
+    cards = "".join(f"echo {n}, GPU-{n}, 00000000:0{n}:00.0, 580.95.05\n" for n in (0, 1))
+    site.put("n2", "/usr/local/bin/nvidia-smi", f"#!/bin/sh\necho index, uuid, pci.bus_id, driver_version\n{cards}")
+    site.on("n2", "chmod +x /usr/local/bin/nvidia-smi")
+    (tmp_path / "job.py").write_text("import os; print('sees', os.environ['CUDA_VISIBLE_DEVICES'])")
+    try:
+        part = site.allready("launch", "--sbatch=--nodelist=n2", tmp_path / "job.py")
+        whole = site.allready("launch", "--sbatch=--nodelist=n2", "--sbatch=--exclusive", tmp_path / "job.py")
+        site.allready("launch", "--sbatch=--nodelist=n2", "-e", "allready_device=cpu", tmp_path / "job.py").succeeded()
+    finally:
+        site.on("n2", "rm /usr/local/bin/nvidia-smi")
+    assert (part.errors, "--sbatch=--exclusive" in part.err) == ([("gpu-count", ["n2"])], True), part.err
+    assert whole.succeeded().err.count("sees 0,1") == 2
+
+
 @SLOW
 def test_a_job_that_needs_three_time_limits_ends_with_the_weights_of_an_undisturbed_one(site):
     undisturbed = site.allready("launch", *TWO, SAVER, "1000", "0").succeeded()
@@ -147,12 +222,6 @@ def test_a_job_that_needs_three_time_limits_ends_with_the_weights_of_an_undistur
     assert len(re.findall(r":0\] saved step \d+ after 1 SIGTERM", ran.err)) >= 2, ran.err
     assert re.findall(r":0\] (weights .*)", ran.err) == re.findall(r":0\] (weights .*)", undisturbed.err) != []
     assert queue(site) == []
-
-
-@SLOW
-def test_without_requeue_the_time_limit_is_named_and_the_ranks_can_save(site):
-    ran = site.allready("launch", *TWO, "--time", "1m", SAVER, "9999", "0.1")
-    assert (ran.errors, ":0] saved step" in ran.err) == ([("time-limit", [])], True), ran.err
 
 
 @SLOW

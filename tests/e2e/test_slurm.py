@@ -107,6 +107,17 @@ def test_a_job_waits_in_slurm_descends_from_it_and_outlasts_a_new_configuration(
     assert sorted(own.name for own in (tmp_path / "out/kept").iterdir()) == ["a0", "a1"]
 
 
+def test_a_requeued_job_goes_on_everywhere_from_what_rank_0_saved(site):
+    with launched(site, "--hosts", "n2,n3", "--no-check", "--detach", "--requeue", SAVER, "9999", "0.1") as job:
+        eventually(lambda: printed(site, job).count("begins at step 0") == 2)
+        site.on("n1", "job=$(squeue -h -o %i); scontrol requeue $job")
+        eventually(lambda: queue(site) == ["PENDING"])
+        site.on("n1", "scontrol update JobId=$(squeue -h -o %i) StartTime=now")
+        steps = eventually(lambda: (own := re.findall(r"begins at step (\d+)", printed(site, job)))[3:] and own, 180)
+    (step,) = set(steps) - {"0"}
+    assert sorted(steps) == ["0", "0", step, step]
+
+
 def test_a_jobs_port_is_for_its_owner(site):
     number = typed(site, "kim", "sbatch --parsable -w n2 -o /dev/null --wrap 'python -m http.server 8123'").out.strip()
     try:

@@ -51,7 +51,14 @@ def test_partitions_are_read_with_their_gpus_and_who_may_use_them():
     [
         ({}, "--partition=cpu --cpus-per-task=1"),
         ({"partition": "gpu", "nproc_per_node": (4,)}, "--partition=gpu --gres=gpu:4 --cpus-per-task=24"),
-        ({"partition": "fat", "time_limit": "61s"}, "--partition=fat --gres=gpu:1 --time=2"),
+        ({"partition": "fat", "time_limit": "121s"}, "--partition=fat --gres=gpu:1 --time=3"),
+        ({"partition": "fat", "time_limit": "1m", "grace": 50}, "--partition=fat --gres=gpu:1 --time=2"),
+        ({"partition": "fat", "time_limit": "2h", "grace": 5000}, "--partition=fat --gres=gpu:1 --time=120"),
+        ({"partition": "fat", "sbatch_options": ("--gres=lscratch:9",)}, "--partition=fat --gres=gpu:1,lscratch:9"),
+        (
+            {"partition": "fat", "sbatch_options": ("--gres=a:1,gpu:2", "--gres=a:3")},
+            "--partition=fat --gres=a:3,gpu:2",
+        ),
         ({"partition": "fat", "sbatch_options": ("--gpus-per-node=2",)}, "--partition=fat --gpus-per-node=2"),
     ],
 )

@@ -6,6 +6,8 @@ from dataclasses import replace
 from allready.jobs import advice
 from allready.model.findings import Finding
 from allready.node.run.records import Ending, Report
+from allready.node.run.slurm.seating import UNCOUNTED
+from allready.node.run.slurm.standing import NOT_REQUEUED
 
 _MEMORY = re.compile(r".*(oom[-_]kill event|[Ee]xceeded (job )?memory limit|Out Of Memory).*")
 _ON_NODE = re.compile(r"srun: error: (\S+): tasks? [\d,-]+: Out Of Memory|STEP \S+ ON (\S+) CANCELLED")
@@ -38,7 +40,15 @@ def judge(report: Report, some_are_silent: bool = False) -> list[Finding]:
         return [Finding("host-oom", "error", nodes, evidence, "Ask for more on each node, as in: --sbatch=--mem=64G")]
     if state == "PREEMPTED":
         evidence = "Slurm gave the job's nodes to another job."
-        return [Finding("preempted", "error", [], evidence, f"{go_on}\nWith --requeue, a job does that by itself.")]
+        return [
+            Finding(
+                "preempted",
+                "error",
+                [],
+                evidence + _killed(report),
+                f"{go_on}\nWith --requeue, a job does that by itself.",
+            )
+        ]
     if reason == "stopped" and state not in ("NODE_FAIL", "TIMEOUT") and not (some_are_silent and not report.parts):
         by = f" by {report.ending.by}" if report.ending and report.ending.by else ""
         evidence = f"The job was stopped{by} before it ended."
@@ -46,18 +56,36 @@ def judge(report: Report, some_are_silent: bool = False) -> list[Finding]:
     if reason == "time-limit" or state in ("TIMEOUT", "DEADLINE"):
         evidence = "The job reached its time limit in Slurm."
         fix = f"{go_on}\nAllow longer with --time, or add --requeue to have it go on by itself."
-        return [Finding("time-limit", "error", [], evidence, fix)]
+        if refused := re.search(f"{NOT_REQUEUED}.*", log):
+            evidence, fix = f"{evidence} Then {refused[0]}", go_on
+        elif "--requeue" in report.asked:
+            fix = go_on
+        return [Finding("time-limit", "error", [], evidence + _killed(report), fix)]
     if some_are_silent:
         return []
     if state in ("NODE_FAIL", "BOOT_FAIL"):
         silent = [node for node, part in report.parts.items() if not part.ending]
         evidence = "Slurm lost a node of the job, and ended it."
         return [Finding("peer-lost", "error", _named(_FAILED_NODE, log) or silent, evidence, go_on)]
+    if uncounted := re.search(rf"(\S+) {UNCOUNTED}.*", log):
+        fix = (
+            "To have the nodes with their GPUs, add --sbatch=--exclusive. To do without GPUs, set allready_device=cpu."
+        )
+        return [Finding("gpu-count", "error", [uncounted[1]], uncounted[0], fix)]
     if len(report.parts) < len(report.nodes):
         evidence = f"Slurm's job ended ({state}) before its ranks were started.\n{log[-1500:]}".strip()
         fix = "The compute nodes need your home, and the environment's Python. `allready check` tries both."
         return [Finding("task-failed", "error", [], evidence, fix)]
     return []
+
+
+def _killed(report: Report) -> str:
+    ranks = [
+        str(rank.rank) for part in report.parts.values() for rank in part.ranks if rank.exit is None and not part.ending
+    ]
+    return (
+        f" Slurm killed rank {', '.join(ranks)} before its end. What it was writing may be cut short." if ranks else ""
+    )
 
 
 def _named(pattern: re.Pattern[str], log: str) -> list[str]:

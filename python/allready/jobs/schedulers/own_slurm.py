@@ -4,17 +4,15 @@ The nodes may share no disk, so a job's nodes are chosen, and its files sent the
 decides when it runs, and on which of their GPUs.
 """
 
-import math
 import os
 from dataclasses import replace
 
-from allready.config import values
 from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.diagnose import slurm_rules
 from allready.jobs import placement, selection
 from allready.jobs.placement import Placement
-from allready.jobs.schedulers import direct
+from allready.jobs.schedulers import direct, sbatch
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError, Refusal
 from allready.model.findings import merged
@@ -59,12 +57,12 @@ def allocate(cluster: Cluster, request: Request, placement: Placement, spec: Job
         "comment": os.path.basename((request.script or spec.kind).split()[0]),
         "partition": request.partition or settings.slurm_partition,
         "account": request.account or settings.slurm_account,
-        "time": request.time_limit and math.ceil(values.seconds_of(request.time_limit) / 60),
+        "time": request.time_limit and sbatch.minutes(request),
     }
     options = [*_resources(cluster, gpus, placement), *(f"--{name}={own}" for name, own in given.items() if own)]
     options += [*settings.slurm_options, *request.sbatch_options]
     options += [f"--nodes={len(names)}", f"--nodelist={','.join(names)}", "--ntasks-per-node=1"]
-    return replace(found, batch=Batch(options, len(names), requeue=request.requeue, seated=True))
+    return replace(found, batch=Batch(sbatch.with_one_gres(options), len(names), requeue=request.requeue, seated=True))
 
 
 def _resources(cluster: Cluster, gpus: dict[str, int], placement: Placement) -> list[str]:

@@ -8,6 +8,7 @@ from allready.config.request import Request
 from allready.config.scope import Scope
 from allready.diagnose import environment_rules
 from allready.jobs.placement import Placement
+from allready.jobs.schedulers import sbatch
 from allready.model import runtime
 from allready.model.cluster import Cluster
 from allready.model.errors import InputError, Refusal
@@ -60,6 +61,7 @@ def in_words(cluster: Cluster, request: Request, placement: Placement) -> str:
 
 def described(batch: Batch) -> str:
     gpus = " ".join(word for word in batch.options if word.startswith(("--gres", "--gpus"))) or "no GPUs"
+    gpus = "no GPUs that Slurm counts" if batch.uncounted_gpus and gpus == "no GPUs" else gpus
     return f"{counted(batch.nodes, 'node')} of the partition {batch.options[0].partition('=')[2]}, with {gpus}"
 
 
@@ -98,14 +100,17 @@ def terms(cluster: Cluster, request: Request) -> Batch:
     if request.time_limit:
         options.append(f"--time={_minutes(cluster, own, request)}")
     options += [*theirs, f"--nodes={count}", "--ntasks-per-node=1"]
-    return Batch(options, count, processes, request.requeue, settings.network, settings.interface)
+    batch = Batch(
+        sbatch.with_one_gres(options), count, processes, request.requeue, settings.network, settings.interface
+    )
+    return replace(batch, uncounted_gpus=not own.gpus and settings.device != "cpu")
 
 
 def _resources(cluster: Cluster, own: Partition, processes: int, theirs: list[str]) -> list[str]:
     """A GPU for each process, and no more than its share of the node's CPUs. The user's own options outrank these."""
     with_gpus = [nodes for nodes in own.nodes if nodes.gpus] if cluster.shared.device != "cpu" else []
     names, options = {word.partition("=")[0] for word in theirs}, []
-    if with_gpus and not any(word.startswith(("--gres=gpu", "--gpus")) for word in theirs):
+    if with_gpus and not asks_for_gpus(theirs):
         if processes > max(sum(nodes.gpus.values()) for nodes in with_gpus):
             raise _refusal(cluster, f"No node of the partition {own.name} has {processes} GPUs.")
         options.append(f"--gres=gpu:{processes}")
@@ -116,6 +121,11 @@ def _resources(cluster: Cluster, own: Partition, processes: int, theirs: list[st
     return options
 
 
+def asks_for_gpus(options: list[str]) -> bool:
+    is_named = bool(sbatch.resources(options).keys() & {"gpu", "shard", "mps", "none"})
+    return is_named or any(word.startswith("--gpus") for word in options)
+
+
 def _minutes(cluster: Cluster, own: Partition, request: Request) -> int:
     seconds, longest = values.seconds_of(request.time_limit or ""), seconds_of(own.longest)
     # A quality of service may allow more than the partition, and then only Slurm can tell.
@@ -123,7 +133,7 @@ def _minutes(cluster: Cluster, own: Partition, request: Request) -> int:
     if longest and seconds > longest and not has_a_quality:
         evidence = f"The partition {own.name} allows a job {own.longest}. With --requeue, it goes on after that."
         raise _refusal(cluster, evidence)
-    minutes, grace = math.ceil(seconds / 60), GRACE_SECONDS if request.grace is None else request.grace
+    minutes, grace = sbatch.minutes(request, longest), GRACE_SECONDS if request.grace is None else request.grace
     if request.requeue and minutes * 60 < grace + _LEAST_WORK_SECONDS:
         raise InputError(f"The grace of {grace} s would take up each run.", "Raise --time, or lower --grace.")
     return minutes

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 
 from ..rpc.protocol import load
-from ..system import entries, read_json, run, write_json
+from ..system import NodeError, entries, read_json, run, write_json
 from . import outputs, records, revival, store
 from .records import HARMLESS, Excerpt, Foreign, News, Report
 from .slurm import standing, submission
@@ -75,6 +75,8 @@ def _remark(directory: str) -> str:
     seen, own = standing.look(directory), read_json(f"{directory}/job.json")
     if own["node"] != own["nodes"][0]:
         return ""
+    if seen.trouble.startswith(standing.ELSEWHERE):
+        return seen.trouble
     if seen.trouble:
         return f"Slurm does not answer, which harms no job that runs: {seen.trouble}"
     return f"Waiting for {standing.waiting_for(seen)}." if standing.waiting_for(seen) and seen.reason else ""
@@ -95,7 +97,8 @@ def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
     ask_to_stop(directory, grace)
     if not has_ended(directory, seconds):
         return News(nodes, was_running=True, grace=store.grace(directory))
-    store.sweep(directory)
+    if trouble := store.sweep(directory):
+        raise NodeError(trouble)
     return News(nodes, _report(directory), was_running=was_running)
 
 

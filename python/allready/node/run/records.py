@@ -55,6 +55,8 @@ class Batch:
     interface: str | None = None
     holds: bool = False
     """Its nodes only answer the controller's calls."""
+    uncounted_gpus: bool = False
+    """Slurm counts no GPUs in the partition, and its nodes may have some all the same."""
     seated: bool = False
     """On our own Slurm a job is bound, and laid out on its nodes, before it is submitted."""
 
@@ -70,6 +72,8 @@ class Standing:
     """When it is expected to begin, by the site's clock."""
     trouble: str = ""
     """Why Slurm could not be asked since."""
+    cluster: str = ""
+    """The ClusterName of the Slurm that took it. Several may share a home."""
     asked: float = 0
     changed: float = 0
     format: int = FORMAT

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,14 +17,14 @@ from ...rpc.protocol import load
 from ...system import NodeError, entries, read_json, write_json
 from .. import binding, origin, start, store
 from ..inside.hook import HOOK
-from ..records import FORMAT, Batch, Job, JobSpec, Standing
+from ..records import FORMAT, Batch, Job, JobSpec, Standing, is_trial
 from ..supervisor import Supervisor
-from . import commands, holding, seating, standing
+from . import commands, holding, seating, standing, time_limit
 from .seating import Arrival
 from .standing import OURS
 
 _ARRIVING_SECONDS, _JOINING_SECONDS = 300, 300
-_WINDING_UP_SECONDS = 10
+_RETRY_SECONDS = 2
 
 
 def batch(directory: str) -> None:
@@ -37,21 +38,18 @@ def batch(directory: str) -> None:
         _forget_last_run(f"{directory}/{place}")
     signalled: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: signalled.append(number))
-    left = (
-        commands.seconds_of(commands.attempt("squeue", "-h", "-j", number, "-o", "%L").out) if job.batch.requeue else 0
-    )
     # The supervisors end each other, and give the ranks their grace, which --kill-on-bad-exit would not.
     words = ["srun", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1", "--kill-on-bad-exit=0", "--wait=0"]
     words += [f"--cpus-per-task={os.environ['SLURM_CPUS_PER_TASK']}"] if "SLURM_CPUS_PER_TASK" in os.environ else []
     words += ["--whole", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=none", "--quiet"]
     python = f"{directory}/{standing.PYTHON}" if job.batch.seated else sys.executable
     task_ = [python, "-I", "-S", f"{directory}/node.pyz", "task", directory]
-    run = {"ALLREADY_RUN": os.urandom(4).hex(), "ALLREADY_SECONDS_LEFT": str(left or 0)}
+    run = {"ALLREADY_RUN": os.urandom(4).hex()}
     status = subprocess.call([*words, *task_], env={**os.environ, **run})
-    sys.exit(_conclude(directory, job.batch, number, int(count), bool(signalled)) or min(abs(status), 1))
+    sys.exit(_conclude(directory, job.batch, number, int(count), signalled) or min(abs(status), 1))
 
 
-def _conclude(directory: str, terms: Batch, number: str, count: int, signalled: bool) -> int:
+def _conclude(directory: str, terms: Batch, number: str, count: int, signalled: list[int]) -> int:
     # A seated job's other nodes are out of sight, but each supervisor has heard how the whole job ended.
     statuses = [standing.fresh_json(place, "status.json") for place in store.parts(directory)]
     reasons = [own.get("ending", {}).get("reason") for own in statuses]
@@ -63,7 +61,7 @@ def _conclude(directory: str, terms: Batch, number: str, count: int, signalled: 
             "Unknown",
         ) or "DUE TO PREEMPTION" in standing.last_run(directory)
         if terms.requeue and (preempted or "time-limit" in reasons):
-            _requeue(number)
+            _requeue(directory, number, signalled)
             time.sleep(0 if signalled else 5)  # Slurm ends this run
         # Where it is Slurm that ends this run, it may also start another.
         if terms.requeue and (
@@ -80,11 +78,22 @@ def _close(directory: str, succeeded: bool, preempted: bool = False) -> None:
         write_json(f"{directory}/{standing.DONE}", {"format": FORMAT, "succeeded": succeeded, "preempted": preempted})
 
 
-def _requeue(number: str) -> None:
-    """It fails harmlessly where Slurm has requeued the job itself."""
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if (done := commands.attempt("scontrol", "requeue", number)).status and "pending" not in done.err.lower():
-        print(f"allready: the job could not be requeued: {done.message}", flush=True)
+def _requeue(directory: str, number: str, signalled: list[int]) -> None:
+    """Tries until slurmctld answers. That may find the job past its limit and end it, which does not keep it out."""
+    said = False
+    while (done := commands.attempt("scontrol", "requeue", number)).status and commands.is_down(done):
+        if not said:
+            print("allready: Slurm does not answer. The job will be requeued when it does.", flush=True)
+            said = True
+        time.sleep(_RETRY_SECONDS)
+        was_cancelled = signalled and not re.search("DUE TO (TIME LIMIT|PREEMPTION)", standing.last_run(directory))
+        if was_cancelled or standing.fresh_json(directory, standing.STOP):
+            return
+    # It fails harmlessly where Slurm has requeued the job itself.
+    if done.status and "pending" not in done.err.lower():
+        print(f"allready: {standing.NOT_REQUEUED}: {done.message}", flush=True)
+    else:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _forget_last_run(place: str) -> None:
@@ -102,13 +111,15 @@ def task(directory: str) -> None:
         _forget_last_run(directory)
         standing.note(directory, Standing("RUNNING", os.environ["SLURM_JOB_ID"], asked=began, changed=began))
         seating.as_a_rank_would_start()
-        _supervise(job, directory, directory, began)
+        _supervise(job, directory, directory)
         succeeded = read_json(f"{directory}/status.json").get("ending", {}).get("reason") == "succeeded"
         if succeeded or not job.batch.requeue:
             _close(directory, succeeded)
         return
     os.makedirs(place := f"{directory}/{OURS}/{number}", 0o700, exist_ok=True)
     try:
+        if job.batch.uncounted_gpus:
+            seating.take_uncounted_gpus()
         arrivals = _meet(directory, number, int(os.environ["SLURM_NTASKS"]))
         seating.as_a_rank_would_start()
         if job.batch.holds:
@@ -118,18 +129,19 @@ def task(directory: str) -> None:
     except NodeError as error:
         sys.exit(f"allready: {error}")
     _lay_out(own, directory, place)
-    _supervise(own, directory, place, began)
+    _supervise(own, directory, place)
 
 
-def _supervise(job: Job, directory: str, place: str, began: float) -> None:
+def _supervise(job: Job, directory: str, place: str) -> None:
     # Slurm keeps the time, and a node that it has lost does not come back to the job.
     job.time_limit, job.rejoin_seconds = None, 0
-    if left := int(os.environ["ALLREADY_SECONDS_LEFT"]):
-        job.time_limit = max(left - job.grace_seconds - _WINDING_UP_SECONDS, left / 2) - (time.time() - began)
     job.env["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
     write_json(f"{place}/job.json", asdict(job))
     os.dup2(os.open(f"{place}/supervise.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), sys.stderr.fileno())
-    supervisor = Supervisor(place)
+    supervisor = Supervisor(place, has_run=int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0)
+    if job.node == job.nodes[0] and not is_trial(job.kind):
+        terms = (os.environ["SLURM_JOB_ID"], job.grace_seconds, supervisor.time_is_up)
+        threading.Thread(target=time_limit.keep, args=terms, daemon=True).start()
     threading.Thread(target=_heed_stop, args=(directory, place, supervisor), daemon=True).start()
     supervisor.run()
 

@@ -48,6 +48,11 @@ def output(*command: str) -> str:
     return done.out
 
 
+@functools.cache
+def cluster() -> str:
+    return "".join(re.findall(r"(?m)^ClusterName\s*=\s*(\S+)", output("scontrol", "show", "config"))[:1])
+
+
 def is_down(done: Done) -> bool:
     return done.status in (NOT_FOUND, TIMED_OUT) or bool(_DOWN.search(done.err))
 

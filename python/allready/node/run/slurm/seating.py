@@ -12,16 +12,20 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ...facts import interfaces
+from ...facts.gpu import smi
 from ...facts.interfaces import Interface
 from ...system import NodeError
 from ..binding import Allocation, Seat
 from ..records import Batch
+from . import commands
 
+UNCOUNTED = "has GPUs that Slurm does not count"
 _PORTS, _PORT_CHOICES = [port for port in range(29402, 29600, 2) if port != 29500], 8
 # What the site's modules have set stays: the site knows its network.
 _SITES_OWN = ("NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY", "GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
 # These count srun's tasks, which are not the ranks. A program that went by them would form the wrong world.
 _OF_TASKS = ("PROCID", "LOCALID", "NTASKS", "NPROCS", "NTASKS_PER_NODE", "TASKS_PER_NODE", "GTIDS")
+_UNCOUNTED = "ALLREADY_UNCOUNTED_GPUS"
 
 
 @dataclass
@@ -36,9 +40,23 @@ class Arrival:
 
 def given_gpus() -> list[str]:
     """Slurm's names for them."""
-    has_some = any(os.environ.get(name) for name in ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE"))
+    has_some = any(
+        os.environ.get(name) for name in ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", _UNCOUNTED)
+    )
     names = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if has_some else []
     return [name for name in names if name not in ("", "NoDevFiles")]
+
+
+def take_uncounted_gpus() -> None:
+    """Some sites give whole nodes, and Slurm knows nothing of their GPUs. On a part of a node, whose are they?"""
+    if given_gpus() or not (cards := smi.query().cards):
+        return
+    node = os.environ["SLURMD_NODENAME"]
+    shown = commands.fields(commands.output("scontrol", "--oneliner", "show", "node", node))
+    if int(os.environ["SLURM_CPUS_ON_NODE"]) < int(shown.get("CPUEfctv") or shown["CPUTot"]):
+        raise NodeError(f"{node} {UNCOUNTED}, and this job has only a part of the node.")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(str(card.index) for card in cards)
+    os.environ.update({"CUDA_VISIBLE_DEVICES": visible, _UNCOUNTED: "1"})
 
 
 def as_a_rank_would_start() -> None:

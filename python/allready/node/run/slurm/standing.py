@@ -20,6 +20,8 @@ OURS = ".slurm"
 SEEN, STOP, DONE, LOG = (f"{OURS}/{name}" for name in ("seen.json", "stop.json", "done.json", "slurm.log"))
 PYTHON = f"{OURS}/python"
 RUN_BEGINS = "allready: Slurm has started the job"
+NOT_REQUEUED = "the job could not be requeued"
+ELSEWHERE = "The job is on the cluster"
 FORGOTTEN = "FORGOTTEN"
 _ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY", "BOOT_FAIL"}
 _ENDED |= {"DEADLINE", FORGOTTEN}
@@ -75,9 +77,10 @@ def fresh_json(directory: str, name: str) -> dict[str, Any]:
 def look(directory: str, pause: float | None = None) -> Standing:
     """What Slurm said at most `pause` seconds ago. By default, the longer nothing has changed, the less it is asked."""
     seen = load(Standing, read_json(f"{directory}/{SEEN}"))
-    if has_ended(seen):
-        return seen
     done, now = fresh_json(directory, DONE), time.time()
+    # Without its cluster's name, it may be another one that has not heard of the job.
+    if has_ended(seen) and (seen.state != FORGOTTEN or seen.cluster or done or not is_batch(directory)):
+        return seen
     if done.get("succeeded"):
         note(directory, seen := Standing("COMPLETED", seen.number))
         return seen
@@ -87,6 +90,7 @@ def look(directory: str, pause: float | None = None) -> Standing:
         found = _ask(directory, seen)
     except NodeError as error:
         found = Standing(FORGOTTEN, seen.number) if done else replace(seen, trouble=str(error))
+    found.cluster = seen.cluster
     found.asked, found.changed = now, seen.changed if found.state == seen.state else now
     if found.state == FORGOTTEN:
         found.state = next((state for words, state in _IN_THE_LOG.items() if words in last_run(directory)), FORGOTTEN)
@@ -122,6 +126,8 @@ def _ask(directory: str, seen: Standing) -> Standing:
     if row := _queue(int(time.time())).get(name) or _queue(time.time()).get(name):
         state, number, start, reason = row
         return Standing(state, number, reason, start.replace("T", " ")[:16] if start[:1].isdigit() else "")
+    if seen.cluster and seen.cluster != (here := commands.cluster()):
+        raise NodeError(f"{ELSEWHERE} {seen.cluster}, and this login node belongs to {here}.")
     if not seen.number:
         may_come = time.time() - seen.changed < _SUBMITTING_SECONDS and not os.path.exists(f"{directory}/{STOP}")
         return Standing(seen.state if may_come else FORGOTTEN)

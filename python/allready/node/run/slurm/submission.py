@@ -57,6 +57,7 @@ def submit(job: Job) -> None:
     # Many sites queue a job that can never start, such as one that is too long. The trial tells.
     if (trial := commands.attempt("sbatch", "--test-only", *words)).status and not _may_start_later(trial):
         raise _refusal(trial, directory)
+    cluster = "" if job.batch.seated else commands.cluster()
     done = commands.attempt("sbatch", "--parsable", *words)
     if done.status and commands.is_down(done):  # it may have been queued all the same, and must then not run
         write_json(f"{directory}/{standing.STOP}", {"format": FORMAT})
@@ -65,7 +66,9 @@ def submit(job: Job) -> None:
         raise _refusal(done, directory)
     if trial.status and _fits_no_node(numbers[-1]) and not commands.attempt("scancel", numbers[-1]).status:
         raise _refusal(trial, directory)
-    standing.note(directory, Standing("PENDING", numbers[-1], changed=time.time(), asked=time.time() - 2))
+    standing.note(
+        directory, Standing("PENDING", numbers[-1], cluster=cluster, changed=time.time(), asked=time.time() - 2)
+    )
 
 
 def _may_start_later(done: Done) -> bool:
@@ -105,6 +108,10 @@ def ask_to_stop(directory: str, grace: int | None, by: str) -> None:
         except OSError:  # a full quota must not keep a job from being stopped
             asked = {}
     seen = standing.look(directory, pause=1)
+    if seen.trouble.startswith(standing.ELSEWHERE):
+        raise NodeError(
+            f"{seen.trouble} It has been told to end. To see that it does, run this there.", "slurm-refused"
+        )
     overdue = time.time() - asked.get("time", 0) > asked.get("grace_seconds", 0) + _WINDING_UP_SECONDS
     if not standing.has_ended(seen) and (seen.state not in ("RUNNING", "COMPLETING") or overdue):
         name = standing.name_in_slurm(own["id"])

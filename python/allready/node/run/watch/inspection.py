@@ -53,14 +53,18 @@ def _of_a_batch(directory: str) -> Inspection:
         own["nodes"], own["node"], [], not standing.has_ended(seen), None, [], standing.waiting_for(seen)
     )
     places = [f"{directory}/{place}" for place in standing.places(directory) if not own["batch"]["holds"]]
+    trouble = ""
     if places and seen.state == "RUNNING":
         step = commands.in_job(seen.number, f"--nodes={len(places)}", f"--ntasks={len(places)}", "--gres=none")
-        run(*step, own["python"], "-I", "-S", f"{directory}/node.pyz", "inspect", directory, seconds=40)
+        done = run(*step, own["python"], "-I", "-S", f"{directory}/node.pyz", "inspect", directory, seconds=40)
+        trouble = f"Not every node could be asked, so some of this may be old: {done.message}" if done.status else ""
     for place in places:
         now = standing.fresh_json(place, _NOW)
         with contextlib.suppress(OSError):
             os.unlink(f"{place}/{_NOW}")
         part = load(Inspection, now) if now else _of_a_part(place, "", False)
+        if trouble and part.sight:
+            part.sight.doubt = trouble
         found.parts += [replace(part, running=found.running)] if part.nodes else []
     return found
 

@@ -67,9 +67,7 @@ class ActionModule(JobStep):
         """At one node for each type of GPU in the partition, since only a node knows its driver."""
         request, found = replace(scope.request, nodes=1), []
         types = list(site_slurm.partition(login, request).gpus) if login.shared.device != "cpu" else []
-        has_chosen = any(
-            word.startswith(("--gres", "--gpus")) for word in request.sbatch_options + login.shared.slurm_options
-        )
+        has_chosen = site_slurm.asks_for_gpus([*login.shared.slurm_options, *request.sbatch_options])
         for name in types if len(types) > 1 and not has_chosen else [""]:
             own = replace(
                 request, sbatch_options=(*request.sbatch_options, *([f"--gres=gpu:{name}:1"] if name else []))
