@@ -7,13 +7,14 @@ import pytest
 from tests.driving import allready
 
 pytestmark = [pytest.mark.processes, pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")]
-OTHER = 4242
+# NFS shows the second as the owner of what it cannot map.
+OTHER, NOBODY = 4242, 65534
 HOSTS = "[cluster]\na ansible_connection=local\n"
 RUNS = "allready_interface: \"{{ lookup('pipe', 'touch $RAN') }}\"\n"
 SCRIPT = "#!/bin/sh\ntouch $RAN\necho {}\n"
 
 
-def plant(directory, name, text, owner=OTHER):
+def plant(directory, name, text, owner):
     (path := directory / name).parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     path.chmod(0o755)
@@ -34,10 +35,11 @@ def plant(directory, name, text, owner=OTHER):
         ({"group_vars/all/a.yml": RUNS}, ("-i", "own"), "group_vars would be read with own"),
     ],
 )
-def test_nothing_of_another_users_is_run_unless_it_is_named(tmp_path, planted, options, said):
+@pytest.mark.parametrize("owner", [OTHER, NOBODY])
+def test_nothing_of_another_users_is_run_unless_it_is_named(tmp_path, planted, options, said, owner):
     (tmp_path / "own").write_text(HOSTS)
     for name, text in planted.items():
-        plant(tmp_path, name, text)
+        plant(tmp_path, name, text, owner)
     if (tmp_path / "inventory").is_dir():
         (tmp_path / "inventory/hosts").write_text(HOSTS)
     env = {"RAN": str(tmp_path / "ran")}

@@ -8,14 +8,12 @@ import pwd
 import stat
 from collections.abc import Collection, Iterator
 
-# In a user namespace, this is how root outside it appears.
-_UNMAPPED = 65534
 _MOST_LINKS = 40
 
 
 def ourselves() -> set[int]:
     """Root, this user, and whoever became root through sudo."""
-    return {0, _UNMAPPED, os.geteuid(), int(os.environ.get("SUDO_UID", 0)) if os.geteuid() == 0 else 0}
+    return {0, os.geteuid(), int(os.environ.get("SUDO_UID", 0)) if os.geteuid() == 0 else 0}
 
 
 def is_open(path: str, trusted: Collection[int], holds_only_ours: bool = False) -> bool:
@@ -33,7 +31,8 @@ def is_open(path: str, trusted: Collection[int], holds_only_ours: bool = False) 
 
 def open_on_the_way(path: str) -> str | None:
     """The first file, link or directory through which another user could put something else at `path`."""
-    trusted = ourselves()
+    # In a user namespace, the system's files may show another owner than root. Whoever owns / has them all anyway.
+    trusted = {*ourselves(), os.stat("/").st_uid}
     return next((step for step in _steps(path) if is_open(step, trusted, holds_only_ours=True)), None)
 
 
