@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from allready.node.run.terminal import Way
 
 app = typer.Typer()
-# Ansible's shared connection would keep a port forwarded after we have gone.
-_OF_ITS_OWN = ["-o", "ControlPath=none", "-o", "ControlMaster=no"]
 
 
 @app.command(epilog="Example: allready shell --with-project --nproc-per-node 1")
@@ -70,43 +68,33 @@ def forward(
     except ValueError as error:
         raise InputError(f"{port!r} is no port.", f"{error}.") from None
     node, way = _way_to(target, job, None)
-    if not (way.ssh or way.part.tunnel):
+    if not way.ssh and not way.part.under_slurm:
         return Outcome(summary=[f"{node} is this machine, so the port is at localhost:{there} already."])
+    if not way.part.tunnel:
+        raise InputError(f"Job {job} is from an earlier allready.", "Launch it again.")
     try:
         listener = socket.create_server(("127.0.0.1", here))
     except OSError as error:
         fix = f"Give another one before it, as in: allready forward {job} {here % 50000 + 10000}:{there}"
         raise InputError(f"Port {here} of this machine cannot be used: {error.strerror}.", fix) from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if way.part.tunnel:
-        return _through_slurm(node, way.ssh, [*way.part.tunnel, str(there)], listener)
-    listener.close()
-    host = way.part.address if there in way.part.only_at_its_address else "localhost"
-    tunnel = ["-N", "-o", "ExitOnForwardFailure=yes", "-L", f"127.0.0.1:{here}:[{host}]:{there}"]
     state = "" if way.part.running else " The job has ended."
-    print(f"http://localhost:{here} leads to port {there} of {node}, until Ctrl-C.{state}", file=sys.stderr, flush=True)
-    with subprocess.Popen([way.ssh[0], *_OF_ITS_OWN, *tunnel, *way.ssh[1:]], stdin=subprocess.DEVNULL) as ssh:
-        try:
-            ssh.wait()
-        except KeyboardInterrupt:
-            return Outcome()
-        finally:
-            ssh.terminate()
-    return Outcome([Finding("ssh-access", "error", [node], "The connection has ended.", "Run it again.")])
+    where = f"http://localhost:{here} leads you alone to port {there} of the job's first node"
+    print(f"{where}, until Ctrl-C.{state}", file=sys.stderr, flush=True)
+    return _carry(node, way.ssh, [*way.part.tunnel, str(there)], listener)
 
 
-def _through_slurm(node: str, ssh: list[str], command: list[str], listener: socket.socket) -> Outcome:
-    """A compute node refuses SSH, so one step of the job's carries all connections."""
+def _carry(node: str, ssh: list[str], command: list[str], listener: socket.socket) -> Outcome:
+    """One command on the node carries all connections. `ssh -L` would let in every user of this machine."""
+    from allready.cli import callers
     from allready.node.run.tunnel import Tunnel
 
-    where = f"http://localhost:{listener.getsockname()[1]} leads to port {command[-1]} of the job's first node"
-    print(f"{where}, until Ctrl-C.", file=sys.stderr, flush=True)
     words = [ssh[0], "-T", *ssh[1:], shlex.join(command)] if ssh else command
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as step:
         assert step.stdin
         assert step.stdout
         tunnel = Tunnel(step.stdout, step.stdin)
-        threading.Thread(target=tunnel.accept, args=(listener,), daemon=True).start()
+        threading.Thread(target=tunnel.accept, args=(listener, callers.is_ours), daemon=True).start()
         try:
             tunnel.run([])
         except KeyboardInterrupt:

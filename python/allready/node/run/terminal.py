@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import ipaddress
 import os
 import signal
 import subprocess
@@ -13,8 +12,8 @@ from dataclasses import dataclass
 
 from ..rpc.protocol import load
 from ..setup.slurm import installed
-from ..system import read, read_json
-from . import containers, store
+from ..system import read_json
+from . import containers, store, units
 from .records import Job
 from .slurm import commands, seating, standing
 from .tunnel import Tunnel
@@ -35,14 +34,12 @@ class Part:
     nodes: list[str]
     place: int
     """This node's among them."""
-    address: str
     running: bool
+    under_slurm: bool
     shell: list[str] | None
     """The command that opens one. None for a job of an earlier release."""
-    only_at_its_address: list[int]
-    """Ports on which something listens there, and not at localhost."""
-    tunnel: list[str] | None = None
-    """Under Slurm: with a port added, the command that leads to it."""
+    tunnel: list[str] | None
+    """With a port added, the command that leads to it."""
 
 
 @dataclass
@@ -55,23 +52,12 @@ def locate(job: str, node: str) -> Part | None:
     directory = store.locate(job, node)
     if not (own := read_json(f"{directory}/job.json")):
         return None
-    shell = [sys.executable, "-I", "-S", f"{directory}/node.pyz", "shell", directory] if "launcher" in own else None
-    if standing.is_batch(directory):
-        return Part(
-            own["nodes"], 0, "", store.running(directory), shell, [], [*(shell or [])[:-2], "tunnel", directory]
-        )
-    address = own.get("addresses", {}).get(own["node"], own["leader"])
-    return Part(
-        own["nodes"], own["nodes"].index(own["node"]), address, store.running(directory), shell, _bound_to(address)
+    shell, tunnel = (
+        [sys.executable, "-I", "-S", f"{directory}/node.pyz", verb, directory] if "launcher" in own else None
+        for verb in ("shell", "tunnel")
     )
-
-
-def _bound_to(address: str) -> list[int]:
-    """The kernel prints an address in words of four bytes, each in the machine's order."""
-    packed = ipaddress.ip_address(address).packed
-    shown = "".join(f"{int.from_bytes(packed[at : at + 4], sys.byteorder):08X}" for at in range(0, len(packed), 4))
-    rows = [row.split() for table in ("tcp", "tcp6") for row in read(f"/proc/net/{table}").splitlines()[1:]]
-    return [int(row[1].partition(":")[2], 16) for row in rows if row[3] == "0A" and row[1].startswith(f"{shown}:")]
+    place = own["nodes"].index(own["node"])
+    return Part(own["nodes"], place, store.running(directory), standing.is_batch(directory), shell, tunnel)
 
 
 def _enter_the_allocation(directory: str, verb: str, *arguments: str) -> None:
@@ -95,7 +81,9 @@ def open_tunnel(directory: str, port: str) -> None:
         _enter_the_allocation(directory, "tunnel", port)
         sys.exit("The job has ended, and Slurm has its nodes back.")
     own = read_json(f"{directory}/job.json")
-    Tunnel(sys.stdin.buffer, sys.stdout.buffer).run([("localhost", int(port)), (own["leader"], int(port))])
+    Tunnel(sys.stdin.buffer, sys.stdout.buffer).run(
+        [("localhost", int(port)), (own["addresses"][own["node"]], int(port))]
+    )
 
 
 def open_shell(directory: str, in_a_step: str = "") -> None:
@@ -118,7 +106,7 @@ def open_shell(directory: str, in_a_step: str = "") -> None:
         if job.container:
             containers.ensure_image(job.container)
             command = containers.command(job.container, directory, command, workdir, terminal=os.isatty(0))
-        shell = subprocess.Popen(command, cwd=workdir)
+        shell = subprocess.Popen(command if in_a_step else units.guarded(command), cwd=workdir)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for what runs in the shell
         # A shell that has no job any more must not go on using its GPUs.
         while shell.poll() is None and (job.command[-1:] != [HOLDER] or store.running(directory)):

@@ -1,4 +1,4 @@
-"""Many TCP connections over one stream of lines, which srun can carry. Both ends run this.
+"""Many TCP connections over one stream of lines, which ssh and srun can carry. Both ends run this.
 
 A line is a connection's number, and its next bytes in base64. With no bytes, that side has finished sending.
 """
@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import socket
 import threading
+from collections.abc import Callable
 from typing import IO
 
 _MARK = b"allready-tunnel"
@@ -22,10 +23,13 @@ class Tunnel:
         self._connections: dict[bytes, socket.socket] = {}
         self._turn = threading.Lock()
 
-    def accept(self, listener: socket.socket) -> None:
+    def accept(self, listener: socket.socket, admits: Callable[[socket.socket], bool]) -> None:
         with contextlib.suppress(OSError):
             for number in (b"%d" % count for count in itertools.count()):
-                self._connections[number] = connection = listener.accept()[0]
+                if not admits(connection := listener.accept()[0]):
+                    connection.close()
+                    continue
+                self._connections[number] = connection
                 self._send(number, _OPEN)
                 threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
 

@@ -66,6 +66,14 @@ def with_todays_groups(command: list[str]) -> list[str]:
     return command
 
 
+def guarded(command: list[str]) -> list[str]:
+    """For one that keeps its terminal: in the slice of the user's jobs, whose ports are for their owner alone."""
+    if not job_ports.covers(os.getuid()):
+        return command
+    os.environ["XDG_RUNTIME_DIR"] = f"/run/user/{os.getuid()}"
+    return ["systemd-run", "--user", "--scope", "--quiet", "--collect", f"--slice={job_ports.SLICE}", "--", *command]
+
+
 def start(
     unit: str, verb: str, directory: str, afterwards: str | None = None, stop_seconds: float = 20, revives: bool = False
 ) -> bool:
