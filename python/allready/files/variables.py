@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import replace
 
+from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from allready.config.request import Request
@@ -15,18 +16,21 @@ from allready.model.errors import InputError
 def resolved(request: Request) -> Request:
     found: dict[str, str] = {}
     for file in request.env_files:
-        for line in parse_stream(io.StringIO(user_text.read(file))):
-            if line.error or (line.key and not re.fullmatch(r"[A-Za-z_]\w*", line.key, re.ASCII)):
-                number = (
-                    line.original.line
-                    + len(line.original.string.partition(line.original.string.strip()[:1])[0].split("\n"))
-                    - 1
-                )
-                raise InputError(f"Line {number} of {file} sets no variable.", "Write it as NAME=VALUE.")
-            if line.key:
-                found[line.key] = _from_here(line.key) if line.value is None else line.value
+        text = user_text.exactly(file)
+        _refuse_other_lines(file, text)
+        values = dotenv_values(stream=io.StringIO(text))
+        found.update({name: _from_here(name) if value is None else value for name, value in values.items()})
     typed = request.job_env or {}
     return replace(request, job_env=found | typed, from_files=tuple(found.keys() - typed.keys())) if found else request
+
+
+def _refuse_other_lines(file: str, text: str) -> None:
+    """python-dotenv would pass over them."""
+    for line in parse_stream(io.StringIO(text)):
+        if line.error or (line.key and not re.fullmatch(r"[A-Za-z_]\w*", line.key, re.ASCII)):
+            blank = line.original.string.removesuffix(line.original.string.lstrip())
+            number = line.original.line + blank.count("\n")
+            raise InputError(f"Line {number} of {file} sets no variable.", "Write it as NAME=VALUE.")
 
 
 def _from_here(name: str) -> str:
