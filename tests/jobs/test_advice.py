@@ -14,7 +14,7 @@ from allready.files import variables
 from allready.files.paths import PACKAGE
 from allready.jobs import advice
 from allready.model.errors import InputError, Refusal
-from allready.node.run.inside import shape
+from allready.node.run.inside import shape, surroundings
 from allready.node.run.installed import Installed
 from allready.node.run.records import Report
 from allready.node.run.watch.stacks import Stack
@@ -114,3 +114,13 @@ def test_a_jobs_own_torch_must_run_on_every_nodes_driver():
     with pytest.raises(Refusal) as refusal:
         packages._own_build(seen, base, "2.11.0+cu130", print)
     assert [(f.cause, f.nodes) for f in refusal.value.findings] == [("no-matching-stack", ["n2"])]
+
+
+@pytest.mark.parametrize(
+    ("engine", "torch", "value"), [("docker", "2.7.1", "0"), ("docker", "2.8.0", None), ("podman", "2.7.1", None)]
+)
+def test_the_nccl_that_docker_would_break_is_told_to_do_without_numa(tmp_path, engine, torch, value):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/version.py").write_text(f"__version__ = '{torch}'")
+    job = {"env": {}, "no_python": False, "container": {"engine": engine}, "overlay": [str(tmp_path)]}
+    assert surroundings.environment(str(tmp_path), job).get("NCCL_CUMEM_HOST_ENABLE") == value

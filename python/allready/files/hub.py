@@ -1,7 +1,8 @@
 """Repositories of Hugging Face, downloaded here with the user's own cache and token, and laid out for a node."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from allready.model.errors import InputError, Refusal
@@ -23,7 +24,31 @@ class Repository:
     """By their paths in that folder. Links are followed, so each file is there once."""
 
 
-def download(given: str, work: Path) -> Repository:
+def download_all(names: Sequence[str], work: Path, say: Callable[[str], None]) -> list[Repository]:
+    """One for each repository. Its plain name leads to the main branch, or else to the only revision that is given."""
+    revisions: dict[str, list[Repository]] = {}
+    for name in dict.fromkeys(names):
+        say(f"Getting {name} from Hugging Face ...")
+        one = _download(name, work)
+        revisions.setdefault(one.folder, []).append(one)
+    found = []
+    for first, *others in revisions.values():
+        files = {path: file for own in (first, *others) for path, file in own.files.items()}
+        if all(own.commit == first.commit for own in others):
+            files["refs/main"] = _reference(first.commit, work)
+        elif first.is_data:
+            evidence = f"Offline, `datasets` cannot tell two revisions of {first.name} apart."
+            raise InputError(evidence, "Give one with --hf. Download the other, and send it with --data.")
+        found.append(replace(first, files=files))
+    return found
+
+
+def _reference(commit: str, work: Path) -> Path:
+    (file := work / f"reference-{commit}").write_text(commit)
+    return file
+
+
+def _download(given: str, work: Path) -> Repository:
     # Here, since they take a while.
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -46,7 +71,6 @@ def download(given: str, work: Path) -> Repository:
             raise InputError(f"Hugging Face does not give {given}: {said}", fix) from None
         evidence = f"{given} could not be downloaded from Hugging Face: {said}"
         raise Refusal(Finding("download-failed", "error", [], evidence, "Check this machine's connection.")) from None
-    (reference := work / f"reference-{top.name}").write_text(top.name)
     files = {f"snapshots/{top.name}/{path.relative_to(top)}": path for path in sorted(top.rglob("*")) if path.is_file()}
-    files.update({f"refs/{branch}": reference for branch in ("main", revision) if branch != top.name})
+    files.update({} if revision == top.name else {f"refs/{revision}": _reference(top.name, work)})
     return Repository(name, kind == "dataset", f"{kind}s--{name.replace('/', '--')}", top.name, files)

@@ -109,9 +109,7 @@ def _with_earlier_data(given: Given) -> Request:
 def _add_repositories(given: Given, found: Project, loader: Loader) -> dict[str, str]:
     """Returns links to lay in the project. Offline, `datasets` looks for a name only among the directories there."""
     links = {}
-    for name in given.request.hf_repositories:
-        given.say(f"Getting {name} from Hugging Face ...")
-        repository = hub.download(name, given.work)
+    for repository in hub.download_all(given.request.hf_repositories, given.work, given.say):
         loader.add_repository(repository.folder, repository.files)
         place = os.path.normpath(f"{found.workdir}/{repository.name}")
         if repository.is_data and not os.path.lexists(found.root / place.removeprefix("work/")):
@@ -145,7 +143,7 @@ def _with_packages(given: Given, found: Project, common: Loader) -> tuple[dict[s
 
 def _account(asked: list[str], pins: list[str]) -> str:
     if not (shown := (asked or pins)[:_MOST_SHOWN]):
-        return "The project declares no packages. Add any that it needs with --with."
+        return "No packages were found to install. Add any that the project needs with --with."
     more = len(set(pins) - set(shown))
     return f"The job's packages: {', '.join(shown)}" + (f", and {more} more" if more else "")
 

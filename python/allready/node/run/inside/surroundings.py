@@ -26,10 +26,14 @@ def environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
         **job["env"],
         "ALLREADY_JOB_DIR": directory,
     }
+    # NCCL 2.24 to 2.26.4 shares memory through NUMA calls that Docker forbids. NGC's torch 2.6 has one of those too.
+    if (job["container"] or {}).get("engine") == "docker" and _torch_release(job["overlay"]) in ((2, 6), (2, 7)):
+        env.setdefault("NCCL_CUMEM_HOST_ENABLE", "0")
     if job["no_python"]:
         env.setdefault("PYTHONUNBUFFERED", "1")
     if os.path.isdir(f"{directory}/.hub"):
         env.update(HF_HUB_CACHE=f"{directory}/.hub", HF_HUB_OFFLINE="1")
+        env.update(_cache_for_data_sets(f"{directory}/.hub", env))
     if not os.path.isdir(hook := f"{directory}/{HOOK}"):
         return env
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [hook, env.get("PYTHONPATH")]))
@@ -43,6 +47,18 @@ def environment(directory: str, job: dict[str, Any]) -> dict[str, str]:
     if job["watch"] and old not in env and new not in env:
         env[old if _torch_release(job["overlay"]) < (2, 8) else new] = "2000"
     return env
+
+
+def _cache_for_data_sets(hub: str, env: dict[str, str]) -> dict[str, str]:
+    """`datasets` knows a directory by its last name alone, and would serve another commit's rows from its cache."""
+    import hashlib  # here, since it loads OpenSSL
+
+    sent = [
+        f"{name} {os.readlink(f'{hub}/{name}')}" for name in sorted(os.listdir(hub)) if name.startswith("datasets--")
+    ]
+    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/huggingface"
+    own = f"allready-{hashlib.sha256(os.fsencode(' '.join(sent))).hexdigest()[:16]}"
+    return {"HF_DATASETS_CACHE": f"{env.get('HF_DATASETS_CACHE') or f'{home}/datasets'}/{own}"} if sent else {}
 
 
 def _stand_before_programs(hook: str, own: str) -> None:
