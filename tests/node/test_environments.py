@@ -1,6 +1,7 @@
 import pytest
 
 from allready.node import local
+from allready.node.facts import environment
 from allready.node.facts.environment import RECORD
 from allready.node.run import board
 from allready.node.setup import environments
@@ -22,3 +23,10 @@ def test_a_build_leaves_old_environments_to_jobs_that_may_wait(queue, left, tmp_
     with pytest.raises(NodeError, match="pinned hash"):
         environments.build(str(tmp_path), "new", "python3", [], environments.Wheel("uv.whl", "0", 1), "")
     assert [path.name for path in (tmp_path / "envs").glob("[!.]*")] == left
+
+
+def test_torch_is_found_in_the_python_of_debian_and_ubuntu(tmp_path):
+    (package := tmp_path / "local/lib/python3.12/dist-packages/torch").mkdir(parents=True)
+    (package / "version.py").write_text("__version__ = '2.8.0a0+nv'\ncuda: str = '12.9'")
+    found = environment.inspect(str(tmp_path), verify=False)
+    assert (found.torch, found.cuda) == ("2.8.0a0+nv", "12.9")

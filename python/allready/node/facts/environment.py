@@ -34,10 +34,13 @@ def inspect(path: str, verify: bool) -> Environment:
     # A system's own prefix may have only the second name.
     found.python = next((p for p in (f"{real}/bin/python", f"{real}/bin/python3") if os.access(p, os.X_OK)), None)
     found.interpreter = found.python and os.path.realpath(found.python)
-    sources = glob.glob(f"{glob.escape(real)}/lib/python3*/site-packages/torch/version.py")
+    # Debian's own Python has dist-packages, and pip puts its own under local/.
+    places = ("lib/python3*/*-packages", "local/lib/python3*/dist-packages")
+    sources = [path for place in places for path in glob.glob(f"{glob.escape(real)}/{place}/torch/version.py")]
     if "include-system-site-packages = false" not in read(f"{real}/pyvenv.cfg"):
         # Outside a plain venv, as with conda, a copy in ~/.local comes first.
-        sources += [os.path.expanduser("~/.local") + source[len(real) :] for source in sources]
+        versions = re.findall(r"/lib/(python3[^/]+)/", " ".join(source[len(real) :] for source in sources))
+        sources += [os.path.expanduser(f"~/.local/lib/{own}/site-packages/torch/version.py") for own in versions]
     for source in sources:
         if match := re.search(r"^__version__ = ['\"](.+)['\"]", read(source), re.MULTILINE):
             found.torch = match[1]
