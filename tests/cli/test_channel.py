@@ -1,6 +1,5 @@
 import errno
 import fcntl
-import io
 import os
 import stat
 import time
@@ -9,6 +8,7 @@ from rich.console import Console
 
 from allready.ansible import channel
 from allready.ansible.events import Events
+from allready.ansible.log import Log
 from allready.ansible.progress import Progress
 
 
@@ -43,5 +43,5 @@ def test_a_slow_reader_gets_everything_and_a_silent_sender_is_not_awaited(tmp_pa
 
 
 def test_a_lost_outcome_is_no_success():
-    events = Events(Progress(Console(), Console()), io.StringIO(), False, print)
-    assert events.outcome(0, "the.log").exit_status == 1
+    events = Events(Progress(Console(), Console()), Log("test"), False, print)
+    assert events.outcome(0).exit_status == 1

@@ -3,6 +3,7 @@ import io
 from rich.console import Console
 
 from allready.ansible.events import Events
+from allready.ansible.log import Log
 from allready.ansible.progress import Progress
 
 TASKS = [
@@ -16,7 +17,7 @@ TASKS = [
 def piped(verbose, tasks=TASKS):
     console = Console(file=io.StringIO(), force_terminal=False)
     progress = Progress(console, console, verbose)
-    events = Events(progress, io.StringIO(), False, print)
+    events = Events(progress, Log("test"), False, print)
     with progress.showing():
         for task, action, word in tasks:
             for node in ("n1", "n2"):

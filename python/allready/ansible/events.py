@@ -4,9 +4,10 @@ import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 from allready.ansible import complaints
+from allready.ansible.log import Log
 from allready.ansible.progress import Progress
 from allready.diagnose import access
 from allready.model.causes import Cause
@@ -24,7 +25,7 @@ _ONLY_STRUCTURE = re.compile(r".*(include|import)_\w+|.*validate_argument_spec")
 
 
 class Events:
-    def __init__(self, progress: Progress, log: IO[str], dry: bool, on_pid: Callable[[int], None]) -> None:
+    def __init__(self, progress: Progress, log: Log, dry: bool, on_pid: Callable[[int], None]) -> None:
         self._progress, self._log, self._dry, self._on_pid = progress, log, dry, on_pid
         self.ssh: list[str] = []
         self._failures: list[Finding] = []
@@ -52,7 +53,7 @@ class Events:
     def from_runner(self, event: dict[str, Any]) -> bool:
         kind, data = event["event"], event.get("event_data", {})
         if printed := event.get("stdout", "").replace("\r\n", "\n"):
-            print(printed, file=self._log, flush=True)
+            self._log.write(printed)
             self._said.append(printed)
         if not self.pid and event.get("pid"):
             self.pid = event["pid"]
@@ -67,8 +68,8 @@ class Events:
             self._ended(_ENDINGS[kind], node, task, data)
         return False  # ansible-runner need not store the event
 
-    def outcome(self, status: int, log_path: str) -> Outcome:
-        outcome = self.published or Outcome()
+    def outcome(self, status: int) -> Outcome:
+        outcome, log_path = self.published or Outcome(), self._log.path
         explained = {node for failure in self._failures for node in failure.nodes}
         # The playbook only knows that a node dropped out; the events say why.
         own = [f for f in outcome.findings if f.cause != "task-failed" or not explained.issuperset(f.nodes)]

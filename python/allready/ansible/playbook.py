@@ -18,6 +18,7 @@ import ansible_runner
 
 from allready.ansible import channel, compat, config
 from allready.ansible.events import Events
+from allready.ansible.log import Log
 from allready.ansible.progress import Progress
 from allready.ansible.where import Where
 from allready.config.request import Request
@@ -25,8 +26,6 @@ from allready.config.settings import PREFIX
 from allready.files import paths
 from allready.model.errors import InputError
 from allready.model.findings import Outcome
-
-_LOGS_KEPT = 50
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,13 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
     arguments = where.arguments() + (["--check", "--diff"] if dry else [])
     arguments = [_checked(argument) for argument in arguments]
     variables = _unsafe(variables)
-    log_path = _new_log(playbook)
+    log = Log(playbook)
     # ansible-runner stores its environment and command line. Keep them private, in memory, and only for the run.
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with (
         tempfile.TemporaryDirectory(prefix="allready-", dir=memory) as private,
         _cleaner(private) as on_pid,
-        open(log_path, "w", errors="replace") as log,
+        contextlib.closing(log),
     ):
         Path(private, "variables.json").write_text(json.dumps(variables))
         # The inventory may use names such as `script` or `shared` for ends of its own. A later -e outranks these.
@@ -82,9 +81,7 @@ def run(playbook: str, where: Where, variables: dict[str, Any], progress: Progre
                 cancel_callback=asked.overdue,
             )
             _, status = runner.run()
-    return Run(
-        events.outcome(status, str(log_path)), events.changes, events.job, asked.when is not None, log_path, events.ssh
-    )
+    return Run(events.outcome(status), events.changes, events.job, asked.when is not None, log.path, events.ssh)
 
 
 def _unsafe(value: Any) -> Any:
@@ -101,14 +98,6 @@ def _checked(text: str) -> str:
         fix = "Ansible carries only UTF-8. Set your terminal to it, or convert a file's name with convmv."
         raise InputError(f"{os.fsencode(text)!r} is not UTF-8 text.".removeprefix("b"), fix)
     return text
-
-
-def _new_log(playbook: str) -> Path:
-    directory = paths.state() / "logs"
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for old in sorted(directory.glob("*.log"))[:-_LOGS_KEPT]:
-        old.unlink(missing_ok=True)
-    return directory / f"{time.strftime('%Y%m%d-%H%M%S')}-{playbook}-{os.getpid()}.log"
 
 
 class _Interruption:
