@@ -17,6 +17,10 @@ class PathRules:
         self._cluster, self._links, observed = seen.cluster, seen.links, seen.observed
         self._paths = {(a, b): path for a, own in observed.items() for b, path in own.paths.items() if b in observed}
         self._order = list(observed)
+        surveys = seen.cluster.surveys
+        self._lost_rules = [
+            node for node, own in observed.items() if own.ports_open and not surveys[node].job_ports_open
+        ]
 
     def findings(self) -> list[Finding]:
         misrouted = self._misrouted()
@@ -75,10 +79,15 @@ class PathRules:
 
     def _blocked(self, paths: dict[Edge, Path]) -> list[Finding]:
         failed = {edge for edge, path in paths.items() if path.blocked}
-        nodes, edges = fold(failed, set(paths))
+        # Such a node no longer says who is calling, and so the others' jobs refuse it.
+        refused = [node for node in self._lost_rules if any(edge[0] == node for edge in failed)]
+        nodes, edges = fold({edge for edge in failed if edge[0] not in refused}, set(paths))
         # With one possible caller, SSH tells: where that passes, the way is there and the node filters ports.
         nodes += sorted({b for a, b in edges if paths[a, b].ssh is not False and sum(e[1] == b for e in paths) == 1})
-        found = []
+        evidence = (
+            "allready's firewall rules are gone there, as after `nft flush ruleset`, so its peers' jobs refuse it."
+        )
+        found = [Finding("port-blocked", "error", refused, evidence, "allready provision")] if refused else []
         for node in sorted(nodes, key=self._order.index):
             inward = [path for edge, path in paths.items() if edge[1] == node]
             is_shut = all(path.blocked for path in inward)

@@ -56,7 +56,8 @@ def probes(cluster: Cluster, links: dict[str, Link], depth: Depth, all_pairs: bo
             container=container,
             ssh_port=survey.ssh_port,
             rails=further[node],
-            as_a_job=depth != "fast",
+            # A guard on the ports of jobs is one more thing that can block them.
+            as_a_job=depth != "fast" or not survey.job_ports_open,
             peers=sample,
         )
     return found
