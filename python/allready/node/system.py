@@ -114,6 +114,21 @@ def must(*command: str, stdin: str = "", seconds: float = 60, env: dict[str, str
     return done.out
 
 
+def disable(unit: str) -> None:
+    """Stops it too. The command fails for a unit that this node lacks, so what counts is how the unit stands after."""
+    done = run("systemctl", "disable", "--now", "--no-reload", unit, seconds=300)
+    if done.status and not all(
+        run("systemctl", asked, "--quiet", unit).status for asked in ("is-active", "is-enabled")
+    ):
+        raise done.error(f"{unit} could not be switched off: {done.message}")
+
+
+def relabel(path: str) -> None:
+    """For SELinux, where there is one."""
+    if which("restorecon"):
+        must("restorecon", path)
+
+
 def in_background(work: Callable[[], object]) -> None:
     """Runs `work` in a process that outlives this call, and that SSH does not wait for."""
     if os.fork():

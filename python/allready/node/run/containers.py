@@ -48,7 +48,7 @@ def ensure_image(container: Container) -> None:
         # For the first container that keeps the user's id, Podman copies the whole image to change its owner.
         options = ["--userns=keep-id", "--network=none", *_NO_CGROUP, "--entrypoint="]
         created = system.must(*client("podman", "create", *options, container.image, "true"), seconds=1800)
-        system.run(*client("podman", "rm", created.strip()))
+        system.must(*client("podman", "rm", created.strip()))
         with contextlib.suppress(OSError):
             system.write(copied, b"", 0o600)
 
@@ -98,12 +98,17 @@ def run(container: Container, directory: str, inside: list[str]) -> None:
         raise NodeError(f"{container.engine} run: {done.message}", "container-gpus" if about_gpus else "refused")
 
 
-def remove(engine: str, directory: str) -> None:
-    """A container outlives its client, so it is ended by id."""
-    found = system.run(*client(engine, "ps", "--all", "--quiet", f"--filter=label={_label(directory)}")).out.split()
-    if found:
+def remove(engine: str, directory: str) -> str:
+    """A container outlives its client, so it is ended by id. Tells why, if one may still run."""
+    listing = client(engine, "ps", "--quiet", f"--filter=label={_label(directory)}")
+    done = system.run(*listing, "--all")
+    if found := done.out.split():
+        # Either may fail just because the container has ended by itself, so what counts is whether one is left.
         system.run(*client(engine, "kill", *found))
-        system.run(*client(engine, "rm", "--force", *found))
+        removed = system.run(*client(engine, "rm", "--force", *found))
+        if (done := system.run(*listing)).out.split():
+            return f"The job's container still runs: {removed.message}"
+    return f"{engine} does not say whether the job's container has ended: {done.message}" if done.status else ""
 
 
 def _label(directory: str) -> str:

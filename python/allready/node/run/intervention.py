@@ -6,13 +6,22 @@ import os
 import pwd
 
 from ..system import NodeError
-from . import control, store
+from . import board, control, store
 from .slurm import own
 
 
 def stop(job: str, by: str, grace: int | None) -> None:
+    _stop([notice for notice in own.notices() if notice.id == job], by, grace)
+
+
+def stop_all() -> None:
+    """Everyone's, before the node is removed. Slurm's jobs are Slurm's to end."""
+    _stop(board.read(), os.environ.get("SUDO_USER", "root"), None)
+
+
+def _stop(notices: list[board.Notice], by: str, grace: int | None) -> None:
     """Root acts as the owner: a file server may not let root in, and a notice's words are only the owner's."""
-    for notice in (notice for notice in own.notices() if notice.id == job and notice.directory):
+    for notice in (notice for notice in notices if notice.directory):
         if not (child := os.fork()):
             status = 1
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sys
 from typing import Any
 
 from .. import local
@@ -52,10 +53,10 @@ def supervised(status: dict[str, Any]) -> bool:
     return bool(status) and processes.identity(status["pid"]) == status["process"]
 
 
-def sweep(directory: str) -> None:
-    """A container lives outside our unit."""
-    if container := read_json(f"{directory}/job.json").get("container"):
-        containers.remove(container["engine"], directory)
+def sweep(directory: str) -> str:
+    """A container lives outside our unit. Tells why, if it may still run."""
+    container = read_json(f"{directory}/job.json").get("container")
+    return containers.remove(container["engine"], directory) if container else ""
 
 
 def after_unit(directory: str) -> None:
@@ -65,7 +66,8 @@ def after_unit(directory: str) -> None:
         if units.killed_by_oomd():
             with contextlib.suppress(OSError):
                 write_json(f"{directory}/status.json", {**status, "out_of_memory": True})
-        sweep(directory)
+        if trouble := sweep(directory):
+            print(trouble, file=sys.stderr)
 
 
 def ranks(directory: str) -> list[dict[str, Any]]:

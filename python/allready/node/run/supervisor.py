@@ -221,7 +221,8 @@ class Supervisor:
             store.sweep(self._directory)
             self._process.kill()
         processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
-        store.sweep(self._directory)
+        if trouble := store.sweep(self._directory):
+            _say(trouble)
         peers.close()
         return ending
 

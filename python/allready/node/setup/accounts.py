@@ -105,7 +105,9 @@ def apply(wanted: Account) -> str | None:
         run("loginctl", "disable-linger", name)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(f"/var/lib/systemd/linger/{name}")
-        run("loginctl", "terminate-user", name)  # an open connection would outlast the lock
+        done = run("loginctl", "terminate-user", name)  # an open connection would outlast the lock
+        if done.status and not run("loginctl", "show-user", name).status:
+            raise done.error(f"{name} is locked, but still logged in: {done.message}")
     return homes.set_keys(name, wanted.keys) if wanted.keys is not None and wanted.keys != present.keys else None
 
 

@@ -50,7 +50,7 @@ def bring_about(lines: list[str]) -> None:
     outside, inside = blocks.split(read(_configuration()))
     if inside or lines:
         write(_configuration(), blocks.join(outside, lines).encode(), 0o644)
-        run("systemctl", "enable", "--no-reload", _unit())
+        must("systemctl", "enable", "--no-reload", _unit())
         must("systemctl", "restart" if lines else "try-restart", _unit())
 
 

@@ -7,7 +7,7 @@ import os
 import stat
 import struct
 
-from ..system import entries, must, read, run
+from ..system import entries, must, read
 
 _SOCKET, _ACL = "/run/docker.sock", "system.posix_acl_access"
 _OWNER, _USER, _GROUP, _MASK, _OTHERS, _NOBODY = 1, 2, 4, 16, 32, 2**32 - 1
@@ -20,7 +20,7 @@ def set_access(name: str, uid: int, allowed: bool) -> None:
         _bar(uid, not allowed)
     # Their systemd starts their jobs, and lingers.
     if not allowed and _is_idle(uid):
-        run("systemctl", "try-restart", f"user@{uid}.service")
+        must("systemctl", "try-restart", f"user@{uid}.service")
 
 
 def _bar(uid: int, barred: bool) -> None:

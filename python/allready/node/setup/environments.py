@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from .. import local
 from ..facts.environment import RECORD, ROOT, fingerprint, inspect
-from ..system import NodeError, entries, must, read, require_room, run, sha256, write_json
+from ..system import NodeError, entries, must, read, require_room, sha256, write_json
 from . import bytecode
 from .slurm import installed
 
@@ -66,7 +66,7 @@ def build(
             else:
                 bytecode.compile_now(target)
             # A power cut must not leave a complete-looking environment of empty files.
-            run("sync", "--file-system", target, seconds=600)
+            must("sync", "--file-system", target, seconds=600)
             record = {"format": 1, "id": identity, "fingerprint": fingerprint(target)}
             write_json(f"{target}/{RECORD}", record, 0o644)
         except BaseException:

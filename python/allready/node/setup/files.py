@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from ..facts import environment
 from ..rpc import protocol
-from ..system import NodeError, read, run, sha256, which, write
+from ..system import NodeError, read, relabel, sha256, which, write
 
 PROGRAM, COMPILED = f"{environment.ROOT}/node.pyz", f"{environment.ROOT}/node-compiled.pyz"
 
@@ -92,4 +92,4 @@ def _write(path: str, data: bytes) -> None:
     except OSError as error:
         raise NodeError(f"{path} cannot be written: {error.strerror}", protocol.kind_of(error)) from None
     if which("restorecon"):
-        run("restorecon", path)
+        relabel(path)

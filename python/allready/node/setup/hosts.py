@@ -9,7 +9,7 @@ import os
 from dataclasses import dataclass
 
 from .. import blocks
-from ..system import run, write
+from ..system import relabel, write
 
 PATH = "/etc/hosts"
 _REMARK = ": cluster nodes. Edits inside this block are undone."
@@ -110,7 +110,7 @@ def save(text: str) -> None:
             raise
         with open(path, "wb") as file:  # a bind mount cannot be replaced
             file.write(data)
-    run("restorecon", path)
+    relabel(path)
 
 
 def _fields(line: str) -> list[str]:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import pwd
 import shutil
 
-from .. import blocks
+from .. import blocks, local
 from ..facts import engines, environment
-from ..system import entries, read, run, write
+from ..system import disable, entries, read, run, write
 from . import accounts, bytecode, clock, hosts, login, owned, share
 from .cables import ports
 from .firewall import reconcile
@@ -27,10 +26,9 @@ def present() -> bool:
 
 
 def remove() -> None:
-    for uid in filter(str.isdigit, entries("/run/user")):
-        with contextlib.suppress(KeyError):
-            manager = f"--machine={pwd.getpwuid(int(uid)).pw_name}@"
-            run("systemctl", "--user", manager, "stop", _JOB_UNITS, seconds=600)
+    for uid in map(int, filter(str.isdigit, entries("/run/user"))):
+        if os.path.exists(f"/run/user/{uid}/systemd/private"):
+            _stop_jobs(uid)
     for account in accounts.survey({}).ours:
         # The keys stay: the home may be the one that the member has on all other nodes.
         accounts.apply(accounts.Account(account.name, account.uid, None, locked=True))
@@ -38,7 +36,7 @@ def remove() -> None:
     source.link("")
     share.bring_about(None)
     clock.bring_about([])
-    run("systemctl", "disable", "--now", "--no-reload", owned.BOOT_UNIT)
+    disable(owned.BOOT_UNIT)
     reconcile.bring_about(Policy())
     if (restored := hosts.restore(hosts.load())) != hosts.load():
         hosts.save(restored)
@@ -46,10 +44,19 @@ def remove() -> None:
         ports.apply([])
     _restore_nccl()
     for engine in ("docker", "podman"):
-        run(engine, "rmi", engines.CURRENT_TAG)
+        run(engine, "rmi", engines.CURRENT_TAG)  # there may be no such engine or image, or someone's container has it
     bytecode.stop()
     login.remove()
     remove_files()
+
+
+def _stop_jobs(uid: int) -> None:
+    """As the user: `--machine` needs a session bus, which many servers lack."""
+    done = run(
+        "systemctl", "--user", "stop", _JOB_UNITS, env={"XDG_RUNTIME_DIR": f"/run/user/{uid}"}, seconds=600, uid=uid
+    )
+    if done.status:
+        raise done.error(f"The jobs of {local.user_name(uid)} could not be stopped: {done.message}")
 
 
 def remove_files(root: str = "") -> None:

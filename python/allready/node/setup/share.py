@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
 from dataclasses import asdict, dataclass, field
 
 from ..rpc.protocol import load
-from ..system import HEADING, NodeError, entries, must, read, read_json, run, which, write, write_json
+from ..system import HEADING, NodeError, disable, entries, must, read, read_json, run, which, write, write_json
 
 RECORD, EXPORTS = "/etc/allready/share.json", "/etc/exports.d/allready.exports"
 _OPTIONS = "rw,sync,root_squash,no_subtree_check"
@@ -85,7 +86,7 @@ def _undo(earlier: Share) -> None:
         mount = _service(earlier).removesuffix(".automount") + ".mount"
         if run("systemctl", "stop", mount, seconds=120).status:
             raise NodeError(f"{earlier.path} is in use, and stays mounted. Provision again when it is not.")
-        run("systemctl", "disable", "--now", "--no-reload", _service(earlier))
+        disable(_service(earlier))
     else:
         _export(earlier.path, [], earlier.peers)
     for place in (*_files(earlier), RECORD):
@@ -98,7 +99,9 @@ def _export(path: str, peers: list[str], earlier: list[str]) -> None:
     for peer in peers:
         must("exportfs", "-o", _OPTIONS, f"{_bracketed(peer)}:{path}")
     for peer in set(earlier) - set(peers):
-        run("exportfs", "-u", f"{_bracketed(peer)}:{path}")
+        done = run("exportfs", "-u", f"{_bracketed(peer)}:{path}")
+        if done.status and re.search(rf"(?m)^{re.escape(path)}\s+{re.escape(peer)}$", run("exportfs").out):
+            raise done.error(f"{peer} can still mount {path}: {done.message}")
 
 
 def _service(own: Share) -> str:

@@ -10,7 +10,7 @@ import glob
 import os
 import time
 
-from ...system import run
+from ...system import must, run
 
 FILE = "/etc/systemd/network/00-allready-cables.network"
 _UNIT = "systemd-networkd"
@@ -25,7 +25,7 @@ def manages(port: str) -> bool:
 
 def reload_if_safe() -> None:
     if _is_running() and not _edited_since_start():
-        run("networkctl", "reload")
+        must("networkctl", "reload")
 
 
 def _is_running() -> bool:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 
 from ...facts import interfaces
 from ...rpc.protocol import load
-from ...system import HEADING, must, read, read_json, run, which, write, write_json
+from ...system import HEADING, must, read, read_json, relabel, run, which, write, write_json
 from . import networkd
 
 RECORD = "/etc/allready/cables.json"
@@ -63,7 +63,7 @@ def apply(wanted: list[Setting]) -> None:
     unused = [nic.name for nic in interfaces.interfaces() if nic.plain and not nic.given_addresses]
     for port, was in released.items():
         if port in unused:  # someone may have put it to another use since
-            run("ip", "link", "set", "dev", port, "mtu", was["mtu"], "up" if was["on"] else "down")
+            must("ip", "link", "set", "dev", port, "mtu", was["mtu"], "up" if was["on"] else "down")
         _set_arp(port, was["arp"])
     # Recorded first, so that a run that is cut short knows its own work.
     os.makedirs(os.path.dirname(RECORD), exist_ok=True)
@@ -86,12 +86,12 @@ def restore() -> None:
             must("ip", "link", "set", "dev", own.port, "mtu", str(own.mtu), "up")
             must("ip", "address", "replace", own.address, "dev", own.port)
             _set_arp(own.port, "1")  # or a port would answer for its twin on the same cable
-        for to, hop in own.routes.items():
-            run("ip", "route", "replace", f"{to}/32", "via", hop, "dev", own.port, "onlink")
+        for to, hop in own.routes.items() if _is_on(own.port) else ():
+            must("ip", "route", "replace", f"{to}/32", "via", hop, "dev", own.port, "onlink")
 
 
 def _clear(old: Setting, new: Setting) -> None:
-    """Only what changes: a job may be running on the rest."""
+    """Only what changes: a job may be running on the rest. A deletion fails where the thing has gone already."""
     for to, hop in old.routes.items() - new.routes.items():
         run("ip", "route", "delete", f"{to}/32", "via", hop, "dev", old.port)
     if old.address and old.address != new.address:
@@ -124,7 +124,7 @@ def _tell_managers(wanted: list[Setting]) -> None:
         if text := _files(wanted)[path]:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             write(path, text.encode(), 0o644)
-            run("restorecon", path)
+            relabel(path)
         else:
             os.unlink(path)
     for unit, wanter in ((UNIT, "multi-user.target"), (_EARLY_UNIT, "systemd-networkd-wait-online.service")):
@@ -134,8 +134,8 @@ def _tell_managers(wanted: list[Setting]) -> None:
         if os.path.exists(f"{_UNITS}/{unit}"):
             os.makedirs(os.path.dirname(link), exist_ok=True)
             os.symlink(f"{_UNITS}/{unit}", link)
-    if _NETWORK_MANAGER in changed:
-        run("nmcli", "general", "reload", "conf")
+    if _NETWORK_MANAGER in changed and not run("systemctl", "is-active", "--quiet", "NetworkManager").status:
+        must("nmcli", "general", "reload", "conf")
 
 
 def _is_on(port: str) -> bool:

@@ -18,7 +18,7 @@ import socket
 import struct
 import zlib
 
-from ...system import entries, read_json, run, write_json
+from ...system import entries, must, read_json, run, write_json
 from .. import accounts
 from .policy import JOBS_TABLE, Change, Policy, spans
 
@@ -74,7 +74,8 @@ def changes(policy: Policy) -> list[Change]:
 def _apply(policy: Policy, asked: list[str]) -> None:
     fresh = [f"add table inet {JOBS_TABLE}", f"delete table inet {JOBS_TABLE}"]
     if not asked:
-        run("nft", "-f", "-", stdin="\n".join([*fresh, ""]))
+        if _listing():
+            must("nft", "-f", "-", stdin="\n".join([*fresh, ""]))
         with contextlib.suppress(FileNotFoundError):
             os.unlink(IN_EFFECT)
         return

@@ -91,17 +91,18 @@ def _rules() -> tuple[set[tuple[str, str]], set[tuple[str, str]], bool]:
 def _user_rules_held() -> Iterator[None]:
     """ufw empties and refills its user chain at every delete. A copy admits SSH in the meantime."""
     jumps = {program: [f"{prefix}-before-input", "-j", _STAND_IN] for program, prefix, _ in _FAMILIES}
-    for program, prefix, _ in _FAMILIES:
-        rules = run(program, "-w", "-S", f"{prefix}-user-input").out.splitlines()[1:]
-        # Its rate-limit chains are emptied too, so the copy cannot lean on them.
-        copy = [
-            rule.replace(f"{prefix}-user-input", _STAND_IN).replace(f"{prefix}-user-limit-accept", "ACCEPT")
-            for rule in rules
-            if f"-j {prefix}-user-" not in rule or rule.endswith("limit-accept")
-        ]
-        lines = ["*filter", f":{_STAND_IN} - [0:0]", *copy, "-A " + " ".join(jumps[program]), "COMMIT", ""]
-        run(f"{program}-restore", "-w", "--noflush", stdin="\n".join(lines))
     try:
+        for program, prefix, _ in _FAMILIES:
+            rules = run(program, "-w", "-S", f"{prefix}-user-input").out.splitlines()[1:]
+            # Its rate-limit chains are emptied too, so the copy cannot lean on them.
+            copy = [
+                rule.replace(f"{prefix}-user-input", _STAND_IN).replace(f"{prefix}-user-limit-accept", "ACCEPT")
+                for rule in rules
+                if f"-j {prefix}-user-" not in rule or rule.endswith("limit-accept")
+            ]
+            lines = ["*filter", f":{_STAND_IN} - [0:0]", *copy, "-A " + " ".join(jumps[program]), "COMMIT", ""]
+            if rules:  # a family that ufw does not filter has none
+                must(f"{program}-restore", "-w", "--noflush", stdin="\n".join(lines))
         yield
     finally:
         for program, jump in jumps.items():

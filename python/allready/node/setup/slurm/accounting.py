@@ -63,7 +63,7 @@ def keep(wanted: Accounts) -> None:
         _change("modify", "user", "where", f"name={name}", "set", "MaxSubmitJobs=-1")
     for name in set(wanted.closed) & set(present.open):
         _change("modify", "user", "where", f"name={name}", "set", "MaxSubmitJobs=0")
-        run("scancel", f"--user={name}")
+        must("scancel", f"--user={name}")
     if wanted.gpus_per_user != present.gpus_per_user:
         _change("modify", "qos", "normal", "set", f"MaxTRESPerUser=gres/gpu={wanted.gpus_per_user or -1}")
 

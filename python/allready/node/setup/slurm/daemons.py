@@ -11,7 +11,7 @@ import tempfile
 import time
 from dataclasses import dataclass, replace
 
-from ...system import Done, NodeError, must, read, run, write
+from ...system import Done, NodeError, disable, must, read, run, write
 from . import accounting, installed
 from .installed import CONF, DAEMONS, DATABASE_CONF, HEALTH, KEY, NODE_CONF, PROLOG, UNITS, Record
 
@@ -57,7 +57,7 @@ def bring_about(wanted: Configuration) -> None:
     _prepare(wanted)
     _validate(wanted.files)
     if upgrades and "slurmctld" in wanted.daemons:
-        run("systemctl", "stop", "slurmctld", "slurmdbd", seconds=300)
+        must("systemctl", "stop", "slurmctld", "slurmdbd", seconds=300)
         accounting.back_up(wanted.record.release)
     try:
         _start(wanted.files, wanted.daemons, _CONVERTING_SECONDS if upgrades else _STARTING_SECONDS)
@@ -140,16 +140,18 @@ def switch_off() -> None:
     """The configuration, the key, the queue's state and the database stay, for a return."""
     if record := installed.recorded():
         for daemon in reversed(DAEMONS):
-            run("systemctl", "disable", "--now", "--no-reload", daemon, seconds=300)
+            disable(daemon)
         installed.remember(replace(record, active=False, applied=""))
 
 
 def leave() -> None:
     """For a node that is removed. With the key it could still act as anyone. Its record stays with the packages."""
     if installed.recorded():
-        run("scancel", f"--nodelist={installed.own_name()}", seconds=20)
+        done = run("scancel", f"--nodelist={installed.own_name()}", seconds=20)
+        if done.status and not run("scontrol", "listpids", seconds=20).status:  # it asks only this node's steps
+            raise done.error(f"Slurm's jobs run on here, and could not be cancelled: {done.message}")
         switch_off()
-        run("systemctl", "disable", "--now", "--no-reload", "munge")
+        disable("munge")
         for path in (*installed.FILES, KEY):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

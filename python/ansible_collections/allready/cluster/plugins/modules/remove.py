@@ -3,6 +3,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.node.rpc import protocol
+from ..module_utils.node.run import intervention
 from ..module_utils.node.setup import removal
 
 DOCUMENTATION = """
@@ -14,6 +15,7 @@ description: Drivers, system packages and people's files stay.
 
 def act(module: AnsibleModule) -> dict[str, Any]:
     if (present := removal.present()) and not module.check_mode:
+        intervention.stop_all()
         removal.remove()
     return {"changed": present}
 
