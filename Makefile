@@ -3,7 +3,7 @@ BIN := .venv/bin
 WHEELS ?= .wheels
 FOR ?= 3.12
 MINUTES ?= 30
-PART ?= main faults hangs watch
+PART ?= main programs faults hangs watch first_call
 # Passed through the environment, so that a path is never read as shell.
 export INVENTORY WHEELS DEVICE
 CHOSEN = $${INVENTORY:+-i "$$INVENTORY"}

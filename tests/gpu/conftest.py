@@ -14,7 +14,7 @@ from tests.nccl import scenes
 
 ONE_EACH = ("--nproc-per-node", "1")
 # SIGTERM makes a launch stop its job, so one that hangs leaves the GPU free for the next test.
-_BOUNDED = ("timeout", "--verbose", "--foreground", "--kill-after=20", "120")
+_BOUNDED = ("timeout", "--verbose", "--foreground", "--kill-after=20")
 
 
 def pytest_runtest_logreport(report):
@@ -37,7 +37,7 @@ class Machine:
 
     def offline(self, *arguments, **options):
         env = {**self.env, **options.pop("env", {})}
-        return run(*_BOUNDED, self.programs / "allready", *arguments, env=env, **options)
+        return run(*_BOUNDED, options.pop("seconds", 120), self.programs / "allready", *arguments, env=env, **options)
 
     def allready(self, command, *arguments, **options):
         return self.offline(command, "--json", "-i", self.inventory, *arguments, **options)
@@ -60,7 +60,7 @@ class Machine:
         scene.check("\n".join(line for line in watched.splitlines() if line.startswith("[")))
 
     def playbook(self, *arguments):
-        return run(*_BOUNDED, self.programs / "ansible-playbook", "-i", self.inventory, *arguments, env=self.env)
+        return run(*_BOUNDED, 120, self.programs / "ansible-playbook", "-i", self.inventory, *arguments, env=self.env)
 
 
 @pytest.fixture(scope="session")
