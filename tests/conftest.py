@@ -1,11 +1,10 @@
 import fcntl
 import os
-import sys
 
 import pytest
 from hypothesis import settings
 
-from allready.lab import control, host, solo
+from allready.lab import control, host
 from allready.lab.layout import Lab
 from tests.commands import ROOT, run
 from tests.driving import BIN, Site
@@ -77,18 +76,6 @@ def member(cluster, boot, tmp_path):
         (tmp_path / "kim.yml").write_text(own.replace(str(lab.ssh_config), str(tmp_path / "config")))
         admin.allready("user add", "kim", "--key", tmp_path / "kim.pub").succeeded()
         yield Site(tmp_path / "kim.yml")
-
-
-@pytest.fixture
-def local(tmp_path, monkeypatch):
-    """This machine as the nodes local1 and local2, with no jobs yet. Commands are typed in an empty project."""
-    (project := tmp_path / "project").mkdir()
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    site = Site(solo.write_inventory(tmp_path, sys.prefix, 2), directory=project)
-    yield site
-    if any("ending" not in path.read_text() for path in tmp_path.glob("state/allready/jobs/*/*/status.json")):
-        site.allready("stop", "--mine", "--grace", "0")
 
 
 @pytest.fixture(scope="session")

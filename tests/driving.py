@@ -44,7 +44,9 @@ class Site:
         )
 
     def launch(self, *arguments, **options):
-        return self.allready("launch", "--no-check", *arguments, **options)
+        """On two nodes, unless the arguments choose."""
+        nodes = () if {"--nodes", "--hosts"} & set(arguments) else ("--nodes", "2")
+        return self.allready("launch", "--no-check", *nodes, *arguments, **options)
 
     def write(self, files):
         for name, text in files.items():

@@ -41,6 +41,13 @@ def test_an_out_of_memory_kill_is_named_and_caches_stay_off_nfs(site, tmp_path):
     assert "[n2:1] cache /var/lib/allready/allready-1000/cache/triton" in result.err
 
 
+def test_a_kill_for_memory_is_named_though_it_hit_a_child(site, tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    options = ("--hosts", "n2", "--no-check", "-e", "allready_patience=900", "--per-node")
+    result = site.allready("launch", *options, "python job.py || exit 1", cwd=tmp_path)
+    assert (result.errors, "the kernel killed 1 of" in result.err) == ([("host-oom", ["n2"])], True), result.err
+
+
 def test_a_member_gets_one_home_or_nothing(site, tmp_path):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "kim").succeeded()
     alone = site.allready("user add", "kim", "--key", tmp_path / "kim.pub", "--limit", "n2")

@@ -23,7 +23,7 @@ dist.all_reduce(total := torch.ones(1))
 print(f"{sys.argv[1]}: rank {dist.get_rank()} of {int(total)}")
 dist.destroy_process_group()
 """
-# As the command trl does.
+# As the command trl has done.
 OWN_COMMAND = (
     "from accelerate.commands import launch\nlaunch.launch_command(launch.launch_command_parser().parse_args())"
 )
@@ -46,6 +46,17 @@ class Model(lightning.LightningModule):
 trainer = lightning.Trainer(accelerator="cpu", devices=2, max_steps=1, barebones=True)
 trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(8, 1)))
 """
+LIGHTNING_CLI = """from lightning.pytorch.cli import LightningCLI
+from lightning.pytorch.demos.boring_classes import BoringModel
+print("cli: rank {0.global_rank} of {0.world_size}".format(LightningCLI(BoringModel).trainer))
+"""
+# A look-alike of the command trl: what its script does not know goes to accelerate, with a configuration for one machine.
+TRL = """import sys
+from accelerate.commands import launch
+options = [word.replace("--accelerate_config", "--config_file") for word in sys.argv[2:]]
+launch.launch_command(launch.launch_command_parser().parse_args([*options, "fast.py", "sft"]))
+"""
+ONE_MACHINE = "{compute_environment: LOCAL_MACHINE, distributed_type: MULTI_GPU, num_machines: 1, num_processes: 8, machine_rank: 0, rdzv_backend: static, use_cpu: false}"
 # A look-alike: the real one needs gigabytes of packages. It reads the same variables, and starts torchrun the same way.
 LLAMA_FACTORY = """import os, subprocess
 assert os.environ["FORCE_TORCHRUN"] == "1"
@@ -99,6 +110,7 @@ def test_a_script_that_trains_alone_on_each_node_fails_and_the_offered_line_form
 
 def test_each_launcher_forms_one_world_with_current_releases(cluster, tmp_path):
     script = "set -e\naccelerate launch fast.py accelerate\npython own.py fast.py trl\ndeepspeed --num_nodes 1 sums.py deepspeed\npython light.py\npython llama.py\n"
+    script += "python trl sft --accelerate_config one.yaml\npython cli.py fit --trainer.fast_dev_run 1 --trainer.strategy ddp --trainer.enable_progress_bar false\n"
     write(
         tmp_path,
         {
@@ -107,14 +119,21 @@ def test_each_launcher_forms_one_world_with_current_releases(cluster, tmp_path):
             "fast.py": ACCELERATE,
             "own.py": OWN_COMMAND,
             "light.py": LIGHTNING,
+            "cli.py": LIGHTNING_CLI,
+            "trl": TRL,
+            "one.yaml": ONE_MACHINE,
             "llama.py": LLAMA_FACTORY,
         },
     )
-    given = [word for name in ("accelerate", "deepspeed", "lightning", "hydra-core") for word in ("--with", name)]
+    given = [
+        word
+        for name in ("accelerate", "deepspeed", "lightning", "jsonargparse[signatures]<5", "hydra-core")
+        for word in ("--with", name)
+    ]
     ran = cluster.allready("launch", *TWO, *given, "--per-node", "run.sh", cwd=tmp_path).succeeded()
     versions = {name: tuple(map(int, own)) for name, *own in re.findall(r"([\w-]+)==(\d+)\.(\d+)", ran.err)}
     assert (versions["deepspeed"] >= (0, 17), versions["hydra-core"] >= (1, 3)) == (True, True)
-    for launcher in ("accelerate", "trl", "llama", r"--local_rank=0"):
+    for launcher in ("accelerate", "trl", "sft", "llama", r"--local_rank=0"):
         assert said(ran, launcher) == [("n1:0", "rank 0 of 2"), ("n2:1", "rank 1 of 2")], ran.err
     assert [source for source, words in said(ran, "lightning") if words.endswith("of 4")] == [
         "n1:1",
@@ -122,6 +141,7 @@ def test_each_launcher_forms_one_world_with_current_releases(cluster, tmp_path):
         "n2:3",
         "n2:command",
     ]
+    assert said(ran, "cli") == [("n1:command", "rank 0 of 2"), ("n2:command", "rank 1 of 2")]
     alone = cluster.allready("launch", *TWO, *given, "--no-python", "accelerate", "launch", "fast.py", cwd=tmp_path)
     assert alone.errors == [("separate-worlds", [])], alone.err
 

@@ -9,7 +9,7 @@ import pytest
 from tests.commands import eventually, run
 from tests.driving import BIN
 
-pytestmark = pytest.mark.torch
+pytestmark = pytest.mark.lab
 SUMS = """import sys, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 dist.all_reduce(total := torch.ones(1))
@@ -34,11 +34,11 @@ if __name__ == "__main__":
 ONE = ("--nodes", "1")
 
 
-def test_ranks_in_the_background_are_waited_for(local):
-    local.write({"x.py": "import sys, time\ntime.sleep(4)\nprint('done')\nsys.exit(int(sys.argv[1]))"})
-    ran = local.launch("--grace", "1", "--per-node", "nohup torchrun x.py 0 &").succeeded()
-    assert (ran.err.count("] done"), ran.about_the_job) == (2, [])
-    assert local.launch(*ONE, "--grace", "1", "--per-node", "nohup torchrun x.py 3 &").errors[0][0] == "user-exception"
+def test_ranks_in_the_background_are_waited_for(site):
+    site.write({"x.py": "import sys, time\ntime.sleep(4)\nprint('done')\nsys.exit(int(sys.argv[1]))"})
+    ran = site.launch("--grace", "1", "--per-node", "nohup torchrun x.py 0 &").succeeded()
+    assert (ran.err.count("] done"), ran.findings) == (2, [])
+    assert site.launch(*ONE, "--grace", "1", "--per-node", "nohup torchrun x.py 3 &").errors[0][0] == "user-exception"
 
 
 @pytest.mark.parametrize(
@@ -49,65 +49,64 @@ def test_ranks_in_the_background_are_waited_for(local):
         ("torchrun x.py kill; true", False),
     ],
 )
-def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(local, command, is_success):
-    local.write({"x.py": "import os, sys, time\nif sys.argv[1:]: os.kill(os.getppid(), 9)\ntime.sleep(99)"})
-    ran = local.launch(*ONE, "--grace", "1", "--per-node", command)
-    assert (ran.status == 0, ran.about_the_job) == (is_success, [("job-stopped", ["local1"])]), ran.err
+def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(site, command, is_success):
+    site.write({"x.py": "import os, sys, time\nif sys.argv[1:]: os.kill(os.getppid(), 9)\ntime.sleep(99)"})
+    ran = site.launch(*ONE, "--grace", "1", "--per-node", command)
+    assert (ran.status == 0, ran.findings) == (is_success, [("job-stopped", ["n1"])]), ran.err
 
 
-def test_a_crash_counts_whatever_the_ranks_arguments_are(local):
-    local.write({"x.py": "raise SystemExit(3)"})
-    assert local.launch(*ONE, "--per-node", "torchrun x.py -c a.yml; true").errors == [("user-exception", ["local1"])]
+def test_a_crash_counts_whatever_the_ranks_arguments_are(site):
+    site.write({"x.py": "raise SystemExit(3)"})
+    assert site.launch(*ONE, "--per-node", "torchrun x.py -c a.yml; true").errors == [("user-exception", ["n1"])]
 
 
-def test_a_scripts_pipes_get_the_ranks_output_and_so_do_their_logs(local):
-    local.write({"x.py": "import sys\nprint('score 7')\nprint('warned', file=sys.stderr)"})
+def test_a_scripts_pipes_get_the_ranks_output_and_so_do_their_logs(site):
+    site.write({"x.py": "import sys\nprint('score 7')\nprint('warned', file=sys.stderr)"})
     script = 'torchrun x.py 2>&1 | cat > both; r=$(torchrun x.py); echo "got [$r]" $(grep -c "^score\\|^warned" both)'
-    ran = local.launch(*ONE, "--per-node", script).succeeded()
+    ran = site.launch(*ONE, "--per-node", script).succeeded()
     assert ("got [score 7] 2" in ran.err, ran.err.count(":0] score 7"), ran.err.count(":0] warned")) == (True, 2, 2)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun --nnode=1", "python -W ignore -m torch.distributed.run --standalon"])
-def test_a_launcher_is_fitted_however_it_is_spelt(local, launcher):
-    local.write({"sums.py": SUMS})
-    ran = local.launch("--time", "40s", "--grace", "0", "--per-node", f"{launcher} sums.py").succeeded()
+def test_a_launcher_is_fitted_however_it_is_spelt(site, launcher):
+    site.write({"sums.py": SUMS})
+    ran = site.launch("--time", "40s", "--grace", "0", "--per-node", f"{launcher} sums.py").succeeded()
     assert ran.err.count("] sum 2") == 2
 
 
-def test_a_first_step_with_a_group_of_its_own_is_sound_but_a_whole_job_of_those_is_not(local):
-    local.write({"sums.py": SUMS, "alone.py": ALONE})
-    assert local.launch("--per-node", "python alone.py 3 && torchrun sums.py").succeeded().err.count("] sum 2") == 2
-    assert local.launch("--per-node", "python alone.py 0; true").errors == [("separate-worlds", [])]
-    assert local.launch("--per-node", "alone.py", "999").errors == [("separate-worlds", [])]
+def test_a_first_step_with_a_group_of_its_own_is_sound_but_a_whole_job_of_those_is_not(site):
+    site.write({"sums.py": SUMS, "alone.py": ALONE})
+    assert site.launch("--per-node", "python alone.py 3 && torchrun sums.py").succeeded().err.count("] sum 2") == 2
+    assert site.launch("--per-node", "python alone.py 0; true").errors == [("separate-worlds", [])]
+    assert site.launch("--per-node", "alone.py", "999").errors == [("separate-worlds", [])]
 
 
-def test_ranks_that_wait_at_the_wrong_place_are_seen_and_the_offered_options_join_them(local):
-    local.write({"main.py": SPAWNS})
-    typed = "python main.py --dist-url file://$PWD/store --world-size 2 --rank 0"
-    stuck = local.launch("--time", "90s", "--grace", "0", "--stall-timeout", "16", "--per-node", typed)
+def test_ranks_that_wait_at_the_wrong_place_are_seen_and_the_offered_options_join_them(site):
+    site.write({"main.py": SPAWNS})
+    typed = "python main.py --dist-url tcp://$MASTER_ADDR:29511 --world-size 2 --rank 0"
+    stuck = site.launch("--time", "90s", "--grace", "0", "--stall-timeout", "16", "--per-node", typed)
     assert stuck.errors == [("ranks-missing", [])], stuck.err
     options = re.search(r"'\.\.\. (.*)'", stuck.json["findings"][0]["fix"])[1]
-    assert local.launch("--per-node", f"python main.py {options}").succeeded().err.count("joined 2") == 2
+    assert site.launch("--per-node", f"python main.py {options}").succeeded().err.count("joined 2") == 2
 
 
-def test_a_rank_that_has_failed_and_cannot_end_is_named(local):
-    local.write({"x.py": "import threading\nthreading.Thread(target=threading.Event().wait).start()\n1 / 0"})
-    ran = local.launch(*ONE, "--time", "40s", "--grace", "0", "--stall-timeout", "5", "x.py")
-    assert (ran.errors, "has failed with ZeroDivisionError" in ran.err) == ([("rank-stuck", ["local1"])], True)
+def test_a_rank_that_has_failed_and_cannot_end_is_named(site):
+    site.write({"x.py": "import threading\nthreading.Thread(target=threading.Event().wait).start()\n1 / 0"})
+    ran = site.launch(*ONE, "--time", "40s", "--grace", "0", "--stall-timeout", "5", "x.py")
+    assert (ran.errors, "has failed with ZeroDivisionError" in ran.err) == ([("rank-stuck", ["n1"])], True)
 
 
-def test_success_says_where_the_files_are_and_whether_there_was_one_group(local, tmp_path):
-    local.write({"x.py": "import os, sys\nos.makedirs(sys.argv[2], exist_ok=True)\nopen(sys.argv[2] + '/model', 'w')"})
-    ran = local.launch("x.py", "--output_dir", tmp_path / "test-clm").succeeded()
-    assert ({cause for cause, _ in ran.about_the_job}, "For its files" in ran.err) == ({"not-fetched"}, False)
-    assert (f"local1:{tmp_path}/test-clm" in ran.err, "formed no group" in ran.err) == (True, True)
-    assert f"{tmp_path}/test-clm" in local.allready("fetch", ran.json["job"], "-o", tmp_path / "got").succeeded().err
-    local.write({"x.py": f"{SUMS}open('model', 'w')"})
-    ran = local.launch("x.py").succeeded()
-    assert (ran.about_the_job, "For its files" in ran.err, "no group" in ran.err) == ([], True, False)
+def test_success_says_where_the_files_are_and_whether_there_was_one_group(site, tmp_path):
+    site.write({"x.py": "import os, sys\nos.makedirs(sys.argv[2], exist_ok=True)\nopen(sys.argv[2] + '/model', 'w')"})
+    ran = site.launch("x.py", "--output_dir", "/tmp/test-clm").succeeded()
+    assert ({cause for cause, _ in ran.findings}, "For its files" in ran.err) == ({"not-fetched"}, False)
+    assert ("n1:/tmp/test-clm" in ran.err, "formed no group" in ran.err) == (True, True)
+    assert "/tmp/test-clm" in site.allready("fetch", ran.json["job"], "-o", tmp_path / "got").succeeded().err
+    site.write({"x.py": f"{SUMS}open('model', 'w')"})
+    ran = site.launch("x.py").succeeded()
+    assert (ran.findings, "For its files" in ran.err, "no group" in ran.err) == ([], True, False)
 
 
-@pytest.mark.lab
 def test_after_a_restart_every_rank_goes_on_from_what_rank_0_saved(site):
     script = Path(shutil.copy(Path(__file__).with_name("rank_0_saves.py"), site.directory))
     ran = site.launch(
@@ -126,7 +125,6 @@ def test_after_a_restart_every_rank_goes_on_from_what_rank_0_saved(site):
     assert site.leftovers() == ""
 
 
-@pytest.mark.lab
 def test_a_restart_without_room_for_the_other_nodes_files_fails(site):
     jobs = "/home/admin/.local/state/allready/jobs"
     site.on("n2", f"sudo -u admin mkdir -p {jobs}; mount -t tmpfs -o size=2m,uid=1000 tmpfs {jobs}")
@@ -140,6 +138,7 @@ def test_a_restart_without_room_for_the_other_nodes_files_fails(site):
 
 
 @pytest.mark.parametrize(("kills", "end", "cause"), [(1, "exit 1", "host-oom"), (0, "kill -9 $$", "job-stopped")])
+@pytest.mark.alone
 def test_the_cgroups_count_tells_whether_memory_ran_out(local, kills, end, cause):
     """A file stands in for the kernel's, which the slow test on emulated machines has for real."""
     if run("unshare", "--mount", "true").status:
@@ -152,6 +151,7 @@ def test_the_cgroups_count_tells_whether_memory_ran_out(local, kills, end, cause
     assert ran.errors == [(cause, ["local1"])], ran.err
 
 
+@pytest.mark.alone
 def test_an_older_python_in_a_job_starts_without_complaint(local):
     older = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *filter(None, [shutil.which("python3.8")])]
     if not (python := next((own for own in older if not run(own, "-V").status), None)):
@@ -161,7 +161,7 @@ def test_an_older_python_in_a_job_starts_without_complaint(local):
 
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
-def test_a_stuck_loaders_line_is_shown_however_its_worker_was_started(local, method):
+def test_a_stuck_loaders_line_is_shown_however_its_worker_was_started(site, method):
     program = f"""import time, torch
 class Samples(torch.utils.data.Dataset):
     def __len__(self):
@@ -171,9 +171,9 @@ class Samples(torch.utils.data.Dataset):
 if __name__ == "__main__":
     list(torch.utils.data.DataLoader(Samples(), num_workers=1, multiprocessing_context="{method}"))
 """
-    local.write({"x.py": program})
-    with local.start("launch", "--no-check", *ONE, "x.py") as launch:
-        try:
-            eventually(lambda: "__getitem__ (x.py:6)" in local.allready("inspect", "last").err, 40)
-        finally:
-            launch.terminate()
+    site.write({"x.py": program})
+    job = site.launch(*ONE, "--detach", "x.py").succeeded().json["job"]
+    try:
+        eventually(lambda: "__getitem__ (x.py:6)" in site.allready("inspect", job).err)
+    finally:
+        site.allready("stop", job)
