@@ -76,7 +76,9 @@ def test_a_new_member_finds_torch_under_srun_and_a_public_batch_script_runs(site
 def test_the_playbook_verifies_an_all_reduce_through_slurm(site):
     ran = site.playbook("launch.yml", "-e", "nodes=2", "-e", "max_bytes=1M").succeeded()
     assert ("through Slurm" in ran.out, bool(re.search(r"(?m)^ +1 MiB .* 0$", ran.out))) == (True, True), ran.out
-    assert eventually(lambda: "|COMPLETED|2" in site.on("n1", "sacct -anPX -o JobName,State,NNodes | grep allready-"))
+    assert eventually(
+        lambda: "|COMPLETED|2" in site.try_on("n1", "sacct -anPX -o JobName,State,NNodes | grep allready-").out
+    )
 
 
 def test_a_wrong_munge_key_is_named_with_its_node_and_mended(site):
