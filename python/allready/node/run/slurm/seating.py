@@ -53,7 +53,9 @@ def take_uncounted_gpus() -> None:
         return
     node = os.environ["SLURMD_NODENAME"]
     shown = commands.fields(commands.output("scontrol", "--oneliner", "show", "node", node))
-    if int(os.environ["SLURM_CPUS_ON_NODE"]) < int(shown.get("CPUEfctv") or shown["CPUTot"]):
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ["SLURM_JOB_CPUS_PER_NODE"])  # such as 72(x2),36
+    cpus = [int(count) for count, nodes in runs for _ in range(int(nodes or 1))]
+    if cpus[int(os.environ["SLURM_NODEID"])] < int(shown.get("CPUEfctv") or shown["CPUTot"]):
         raise NodeError(f"{node} {UNCOUNTED}, and this job has only a part of the node.")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(str(card.index) for card in cards)
     os.environ.update({"CUDA_VISIBLE_DEVICES": visible, _UNCOUNTED: "1"})
