@@ -24,7 +24,7 @@ from .seating import Arrival
 from .standing import OURS
 
 _ARRIVING_SECONDS, _JOINING_SECONDS = 300, 300
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _MOST_REFUSALS = 2, 3
 
 
 def batch(directory: str) -> None:
@@ -80,20 +80,22 @@ def _close(directory: str, succeeded: bool, preempted: bool = False) -> None:
 
 def _requeue(directory: str, number: str, signalled: list[int]) -> None:
     """Tries until slurmctld answers. That may find the job past its limit and end it, which does not keep it out."""
-    said = False
-    while (done := commands.attempt("scontrol", "requeue", number)).status and commands.is_down(done):
-        if not said:
+    said, refusals = False, 0
+    # It fails harmlessly where Slurm has requeued the job itself.
+    while (done := commands.attempt("scontrol", "requeue", number)).status and "pending" not in done.err.lower():
+        # An outage has many wordings, so no single refusal is taken for final.
+        refusals += not (commands.is_down(done) or "UP" not in commands.attempt("scontrol", "ping").out)
+        if refusals == _MOST_REFUSALS:
+            print(f"allready: {standing.NOT_REQUEUED}: {done.message}", flush=True)
+            return
+        if not (said or refusals):
             print("allready: Slurm does not answer. The job will be requeued when it does.", flush=True)
             said = True
         time.sleep(_RETRY_SECONDS)
         was_cancelled = signalled and not re.search("DUE TO (TIME LIMIT|PREEMPTION)", standing.last_run(directory))
         if was_cancelled or standing.fresh_json(directory, standing.STOP):
             return
-    # It fails harmlessly where Slurm has requeued the job itself.
-    if done.status and "pending" not in done.err.lower():
-        print(f"allready: {standing.NOT_REQUEUED}: {done.message}", flush=True)
-    else:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _forget_last_run(place: str) -> None:

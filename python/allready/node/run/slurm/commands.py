@@ -11,7 +11,8 @@ from ...system import NOT_FOUND, TIMED_OUT, Done, NodeError, run, which
 
 _DOWN = re.compile(
     r"Unable to contact slurm|[Mm]unge|authentication|Socket timed out|Zero Bytes|Connection refused|"
-    r"Could not establish a configuration source|Incompatible versions|backup controller in standby"
+    r"Could not establish a configuration source|Incompatible versions|backup controller in standby|"
+    r"Unexpected message received|Unexpected missing socket|Communication connection failure"
 )
 # People set these in their profiles, and each would change what the commands print, or leave jobs out.
 _PREFERENCES = ("SQUEUE_", "SINFO_", "SACCT_", "SCANCEL_", "SCONTROL_", "SLURM_TIME_FORMAT", "SBATCH_WAIT")
