@@ -10,8 +10,10 @@ from pathlib import Path
 def is_ours(connection: socket.socket) -> bool:
     """Root counts too: it could get in anyway, and relays a browser's calls under WSL."""
     try:
-        ours, theirs = connection.getsockname()[1], connection.getpeername()[1]
+        ours, (address, theirs) = connection.getsockname()[1], connection.getpeername()
     except OSError:  # it has hung up already
+        return False
+    if address != "127.0.0.1":  # from another address of the loopback, a stranger could use the port of a call of ours
         return False
     if sys.platform == "linux":
         return _owner(theirs, ours) in (0, os.getuid())

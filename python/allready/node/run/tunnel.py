@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import itertools
+import queue
 import socket
 import threading
 from collections.abc import Callable
@@ -15,12 +16,14 @@ from typing import IO
 
 _MARK = b"allready-tunnel"
 _OPEN = b"+"
+# A reader that pauses holds up the other connections only once this many blocks of 32 KiB wait for it.
+_MOST_BLOCKS = 8192
 
 
 class Tunnel:
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming, self._outgoing = incoming, outgoing
-        self._connections: dict[bytes, socket.socket] = {}
+        self._unwritten: dict[bytes, queue.Queue[bytes]] = {}
         self._turn = threading.Lock()
 
     def accept(self, listener: socket.socket, admits: Callable[[socket.socket], bool]) -> None:
@@ -29,9 +32,9 @@ class Tunnel:
                 if not admits(connection := listener.accept()[0]):
                     connection.close()
                     continue
-                self._connections[number] = connection
+                self._unwritten[number] = unwritten = queue.Queue(_MOST_BLOCKS)
                 self._send(number, _OPEN)
-                threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
+                self._serve(number, connection, unwritten)
 
     def run(self, targets: list[tuple[str, int]]) -> None:
         """Until the stream ends. A new connection goes to the first of `targets` that takes it."""
@@ -41,20 +44,28 @@ class Tunnel:
             _, number, data = line.rstrip(b"\r\n").split(b" ")
             if data == _OPEN:
                 self._connect(number, targets)
-            elif connection := self._connections.get(number):
-                with contextlib.suppress(OSError):
-                    if data:
-                        connection.sendall(base64.b64decode(data))
-                    else:
-                        self._connections.pop(number).shutdown(socket.SHUT_WR)
+            elif number in self._unwritten:
+                (self._unwritten[number] if data else self._unwritten.pop(number)).put(base64.b64decode(data))
 
     def _connect(self, number: bytes, targets: list[tuple[str, int]]) -> None:
         for target in targets:
             with contextlib.suppress(OSError):
-                self._connections[number] = connection = socket.create_connection(target)
-                threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
+                connection = socket.create_connection(target)
+                self._unwritten[number] = unwritten = queue.Queue(_MOST_BLOCKS)
+                self._serve(number, connection, unwritten)
                 return
         self._send(number, b"")
+
+    def _serve(self, number: bytes, connection: socket.socket, unwritten: queue.Queue[bytes]) -> None:
+        def write() -> None:
+            while data := unwritten.get():
+                with contextlib.suppress(OSError):  # its reader has gone
+                    connection.sendall(data)
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_WR)
+
+        threading.Thread(target=write, daemon=True).start()
+        threading.Thread(target=self._pump, args=(number, connection), daemon=True).start()
 
     def _pump(self, number: bytes, connection: socket.socket) -> None:
         with contextlib.suppress(OSError):
