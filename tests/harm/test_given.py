@@ -15,7 +15,7 @@ ONE = ("--nodes", "1")
     ("text", "expected"),
     [
         ("N=🚀", "🚀"),
-        ("ROOT=/data\nN=${ROOT}/${FROM_HERE}/${UNSET:-out}", "/data/shell/out"),
+        ("FROM_HERE\nROOT=/data\nN=${ROOT}/${FROM_HERE}/${UNSET:-out}", "/data/shell/out"),
         ('\ufeffN="a\xa0b"\r\n', "a\xa0b"),
     ],
 )
