@@ -75,11 +75,11 @@ def test_the_benchmark_and_ddp_run_inside(site):
 
 
 def test_what_a_job_saves_under_tmp_outlasts_its_container(site, tmp_path):
-    script = "mkdir /tmp/test-clm /tmp/torchinductor_admin; echo weights | tee /tmp/test-clm/model /tmp/torchinductor_admin/x"
+    script = "mkdir /tmp/torch_run /tmp/torchinductor_admin; echo weights | tee /tmp/torch_run/model /tmp/torchinductor_admin/x"
     job = site.launch("--nodes", "1", "--per-node", script, cwd=tmp_path).succeeded().json["job"]
     site.allready("fetch", job, "--merge", "-o", tmp_path / "got").succeeded()
     fetched = [path for path in (tmp_path / "got/allready-home").rglob("*") if path.is_file()]
-    assert [(path.parent.name, path.read_text()) for path in fetched] == [("test-clm", "weights\n")]
+    assert [(path.parent.name, path.read_text()) for path in fetched] == [("torch_run", "weights\n")]
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ _NOT_OUTPUT = re.compile(
 # A container's /tmp, in the job's directory; and what Python, torch and their libraries keep in /tmp for themselves.
 TEMPORARY = "tmp"
 SCRATCH = re.compile(
-    r"\..*|tmp.*|_+.*|(torch(elastic|inductor|_)|triton|pymp-|nccl-|cuda|sem\.|psm_|ray$|allready|ansible|systemd-).*"
+    r"(torchelastic_|torchinductor_|torch-shm-dir-|pymp-|nccl-|cuda\.shm\.|sem\.|psm_|torch_\d+_\d).*|torch_extensions"
 )
 
 

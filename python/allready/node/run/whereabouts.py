@@ -14,6 +14,8 @@ from .outputs import SCRATCH
 from .records import Job
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
+# Seldom a result, and often there on a machine that people work on.
+_OTHERS = re.compile(r"(\.|allready|ansible|systemd-).*|tmp\w{8}(\..*)?|ray")
 _MOST_LOOKS, _MOST_PLACES = 2000, 8
 
 
@@ -23,7 +25,12 @@ def elsewhere(job: Job, directory: str, began: float) -> dict[str, bool]:
     Each tells whether it is both, and so holds the job's own work where the system may clear it away.
     """
     typed, in_variables = _paths_in(job.command[1:]), _paths_in(list(job.env.values()))
-    temporary = [f"{top}/{name}" for top in _TEMPORARY for name in entries(top) if not SCRATCH.fullmatch(name)]
+    temporary = [
+        f"{top}/{name}"
+        for top in _TEMPORARY
+        for name in entries(top)
+        if not (SCRATCH.fullmatch(name) or _OTHERS.fullmatch(name))
+    ]
     ours = [os.path.realpath(own) + "/" for own in (directory, os.path.join(directory, job.workdir))]
     found: dict[str, bool] = {}
     for place in (*typed, *in_variables, *temporary):
