@@ -122,6 +122,8 @@ def test_after_a_restart_every_rank_goes_on_from_what_rank_0_saved(site):
         assert (float(end), log) == (pytest.approx(weight), f"{{'{rank}'}}")
     site.allready("fetch", ran.json["job"], "--merge", "-o", site.directory / "got").succeeded()
     assert [path.name for path in (site.directory / "got/out").iterdir()] == ["checkpoint-40"]
+    site.allready("clean", "--yes").succeeded()
+    assert ran.json["job"] not in site.allready("jobs").err
     assert site.leftovers() == ""
 
 

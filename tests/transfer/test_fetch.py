@@ -8,7 +8,7 @@ import pytest
 
 from allready.files import project
 from allready.files.brought import RECORD, Brought
-from allready.files.fetch import verified
+from allready.files.fetch import Fetch, own_names, verified
 from allready.node.run import expiry, outputs
 from tests.transfer.nodes import contents, write
 
@@ -89,3 +89,19 @@ def test_with_keep_days_it_goes_fetched_or_not(nodes, after):
     after(28)
     assert (expiry.listing("a", 60)[0].expires, bool(expiry.listing("a", 30)[0].expires)) == (None, True)
     assert [expiry.prune("a", days).deleted for days in (30, 27)] == [[], [job.id]]
+
+
+def test_a_fetch_that_was_overtaken_keeps_the_newer_file(nodes, tmp_path):
+    job = nodes.launch("a")
+    write(job["a"], model="old")
+    os.utime(job["a"] / "model", (1, 1))
+    part = job.parts()["a"]
+
+    def slowly(paths):
+        read = outputs.contents(part.directory, paths)
+        write(job["a"], model="new")
+        job.fetch(tmp_path / "got")
+        return read
+
+    Fetch(job.id, part, tmp_path / "got", slowly, None).run(own_names(job.id, part), "logs")
+    assert sorted(contents(tmp_path / "got").values()) == ["new", "old"]

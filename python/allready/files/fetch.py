@@ -76,6 +76,17 @@ def verified(job: str, part: Outputs, destination: Path) -> dict[str, str]:
     return {own.mark: own.digest for own in (*part.files, *part.logs) if version_on_the_node(own) in here}
 
 
+def superseded(node: str, parts: dict[str, Outputs]) -> dict[str, str]:
+    """The same for copies that it was only given, and that another node has since replaced. One tree has none."""
+    files = merge.merge(parts)
+    return {own.mark: own.digest for own in parts[node].files if node not in files[own.path].copies}
+
+
+def _is_newer(here: Path, arriving: Path) -> bool:
+    """As it is where another fetch has overtaken this one. Both have the times that they had on the node."""
+    return here.lstat().st_mtime_ns > arriving.lstat().st_mtime_ns
+
+
 def _places(name: str, suffix: str) -> Iterator[str]:
     for number in itertools.count(1):
         yield f"{name}.from-{suffix}" + (f"-{number}" if number > 1 else "")
@@ -203,7 +214,7 @@ class Fetch:
             target, receipt = self.destination / place, self._brought.receipt(place)
             if receipt and receipt.version == version:
                 sources |= receipt.sources
-            elif receipt and not receipt.sources <= sources:
+            elif receipt and (not receipt.sources <= sources or _is_newer(target, temporary)):
                 self._move_aside(place, receipt, sources)
             if receipt or not os.path.lexists(target):
                 temporary.replace(target)
@@ -218,7 +229,7 @@ class Fetch:
 
     def _move_aside(self, name: str, receipt: Receipt, arriving: frozenset[str]) -> None:
         """Its node may count on this copy, and have deleted its own."""
-        job, _, node = min(receipt.sources - arriving).partition("/")
+        job, _, node = min(receipt.sources - arriving or receipt.sources).partition("/")
         whose = node if job == self.job else job if node else "earlier"
         for place in _places(name, whose):
             there = self._brought.receipt(place)

@@ -7,7 +7,7 @@ from allready.ansible.remote import HOURS, NodeStep
 from allready.ansible.step import PerNode, say
 from allready.config.request import Request
 from allready.config.scope import Scope
-from allready.files.fetch import Fetch, logs_directory, merged_names, own_names, verified
+from allready.files.fetch import Fetch, logs_directory, merged_names, own_names, superseded, verified
 from allready.jobs import ledger
 from allready.model.findings import Outcome
 from allready.node.run import merge, outputs
@@ -62,14 +62,10 @@ class ActionModule(NodeStep):
 
     def acknowledge(self, request: Request, written: PerNode[Outputs]) -> None:
         """Tells the node what the user has now. In one tree, that may have come from another node."""
-        job = request.job or ""
-        self.call(
-            120,
-            outputs.note_fetched,
-            job,
-            self.node,
-            verified(job, written.values[self.node], self._destination(request)),
-        )
+        job, parts = request.job or "", _chosen(written, list(written.values))
+        held = verified(job, parts[self.node], self._destination(request))
+        held |= superseded(self.node, parts) if request.merge_nodes else {}
+        self.call(120, outputs.note_fetched, job, self.node, held)
 
     def verdict(self, scope: Scope, news: PerNode[News], written: PerNode[Outputs]) -> Outcome:
         parts, down = ledger.answered(scope.request.job or "", news.values, news.absences(scope.selected))
