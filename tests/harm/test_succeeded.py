@@ -42,17 +42,23 @@ def test_ranks_in_the_background_are_waited_for(site):
 
 
 @pytest.mark.parametrize(
-    ("command", "is_success"),
+    ("command", "is_success", "cause"),
     [
-        ("nohup python x.py &", False),
-        ("python -m http.server --bind 127.0.0.1 0 & sleep 1", True),
-        ("torchrun x.py kill; true", False),
+        ("nohup python x.py & sleep 2", False, "job-stopped"),
+        ("cp x.py /tmp/trainer; nohup python /tmp/trainer &", False, "job-stopped"),
+        ("nohup python x.py fail &", False, "user-exception"),
+        ("nohup torchrun --no-such-option x.py &", False, "user-exception"),
+        ("cp x.py /tmp/monitor.py; python /tmp/monitor.py & sleep 2", True, "job-stopped"),
+        ("torchrun x.py kill; true", False, "job-stopped"),
+        ("torchrun x.py & until [ -e up ]; do sleep .1; done; kill $!; wait", False, "job-stopped"),
     ],
+    ids=["script", "last", "fails", "launcher-fails", "helper", "rank-killed", "launcher-stopped"],
 )
-def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(site, command, is_success):
-    site.write({"x.py": "import os, sys, time\nif sys.argv[1:]: os.kill(os.getppid(), 9)\ntime.sleep(99)"})
-    ran = site.launch(*ONE, "--grace", "1", "--per-node", command)
-    assert (ran.status == 0, ran.findings) == (is_success, [("job-stopped", ["n1"])]), ran.err
+def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(site, command, is_success, cause):
+    program = "import os, sys, time\nopen('up', 'w')\ntime.sleep(.3)\nassert 'fail' not in sys.argv\nif 'kill' in sys.argv: os.kill(os.getppid(), 9)\ntime.sleep(99)"
+    site.write({"x.py": program})
+    ran = site.launch(*ONE, "--grace", "2", "--per-node", command)
+    assert (ran.status == 0, ran.findings) == (is_success, [(cause, ["n1"])]), ran.err
 
 
 def test_a_crash_counts_whatever_the_ranks_arguments_are(site):

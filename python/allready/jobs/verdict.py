@@ -166,14 +166,41 @@ def _cut_short(reports: dict[str, Report]) -> list[Finding]:
         if not any(rank.is_command and rank.exit == 0 and not rank.told_to_stop for rank in report.ranks):
             continue
         if program := next((rank.abandoned for rank in report.ranks if rank.abandoned), ""):
+            if not any(rank.left_running for rank in report.ranks):
+                words = last_words(report.tails.get("command.log", ""))
+                cause, fix = root_cause.cause_of(words) or (
+                    "user-exception",
+                    "Its output is the command's, unless that has sent it elsewhere.",
+                )
+                return [
+                    Finding(
+                        cause,
+                        "error",
+                        [node],
+                        f"The command left {program} running, and that failed.\n{words}".strip(),
+                        fix,
+                    )
+                ]
             evidence = f"The command ended, and left {program} running past the grace. That was stopped before its end."
             fix = (
                 "End the command with `wait`, or leave out the &. If that program only helps, have the command end it."
             )
             return [Finding("job-stopped", "error", [node], evidence, fix)]
-        if killed := [rank for rank in report.ranks if rank.exit is None]:
+        if killed := [
+            rank
+            for rank in report.ranks
+            if rank.exit is None or (rank.exit and rank.told_to_stop and (rank.ended or 0) < report.stopped)
+        ]:
             evidence = f"{str(killed[0]).capitalize()} on {node} was killed before its end, and the command went on."
-            return [Finding("job-stopped", "error", [node], evidence, "See what in the command kills it.")]
+            return [
+                Finding(
+                    "job-stopped",
+                    "error",
+                    [node],
+                    evidence,
+                    "See what in the command kills it. For ranks that only serve, leave them running and add --end-with-first.",
+                )
+            ]
     return []
 
 

@@ -188,7 +188,7 @@ class Rank:
     left_running: bool = False
     """It ended well, but a process of its own outlasted the grace."""
     abandoned: str = ""
-    """The project's program that was among those, where no launcher had run."""
+    """The job's own program, if the command left it running with no ranks, and it failed or was stopped."""
     memory_kills: int | None = None
     """How many of the job's processes the kernel killed for want of memory while it ran; None if nothing counts."""
     is_command: bool = False

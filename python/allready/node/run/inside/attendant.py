@@ -80,26 +80,33 @@ class Attendant:
         return status
 
     def _await_leftovers(self, child: subprocess.Popen[bytes], job: dict[str, Any]) -> None:
-        """It may have left the last of its writing to a process in the background, or as with nohup all its work."""
-        has_the_work = self._record["is_command"] and not job["end_with_first"]
-        # A shell's child takes a moment to become the launcher.
-        grace = max(job["grace_seconds"], 1) if has_the_work else job["grace_seconds"]
-        deadline, said = time.monotonic() + grace, False
-        while _reap_orphans(child):
-            if self.is_stopping():
-                self._record.update(told_to_stop=True)
-                return
-            if has_the_work and leftovers.have_ranks():
+        """It may have left the last of its writing to a process in the background."""
+        if self._record["is_command"] and not job["end_with_first"]:
+            self._await_work(child, job)
+        else:
+            until(lambda: not _reap_orphans(child) or self.is_stopping(), job["grace_seconds"])
+        if _reap_orphans(child):
+            self._record.update({"told_to_stop" if self.is_stopping() else "left_running": True})
+
+    def _await_work(self, child: subprocess.Popen[bytes], job: dict[str, Any]) -> None:
+        """As with nohup, a command may have left all its work there. Without ranks, we have only its status to go by."""
+        top = job["workdir"] if os.path.isabs(job["workdir"]) else f"{self._directory}/work"
+        grace = max(job["grace_seconds"], 1)  # a shell's child takes a moment to become the launcher
+        deadline, lately, said = time.monotonic() + grace, leftovers.now() - 1, False
+        work: dict[int, str] = {}
+        statuses: dict[int, int] = {}
+        while _reap_orphans(child, statuses) and not self.is_stopping() and time.monotonic() < deadline:
+            work.update(leftovers.work(top, lately))
+            if leftovers.have_ranks():
                 deadline = time.monotonic() + grace
                 if not said:
                     self._say("the command has ended, and the job goes on until its ranks in the background have.")
                     said = True
-            elif time.monotonic() > deadline:
-                had_ranks = any(name.startswith("rank-") for name in os.listdir(self._directory))
-                abandoned = leftovers.own_program() if has_the_work and not had_ranks else ""
-                self._record.update(left_running=True, abandoned=abandoned)
-                return
-            time.sleep(0.2 if said else 0.05)
+            time.sleep(0.2 if said else 0.02)
+        if not (self.is_stopping() or any(name.startswith("rank-") for name in os.listdir(self._directory))):
+            # One that a signal has ended was most likely a helper, which the command killed as it left.
+            failed = [name for pid, name in work.items() if pid not in statuses or 0 < statuses[pid] < 128]
+            self._record.update(abandoned="".join(failed[:1]))
 
     def _say(self, line: str) -> None:
         with contextlib.suppress(OSError):  # a full disk is told by the supervisor
@@ -131,14 +138,16 @@ class Attendant:
                 file.write(json.dumps(self._record).ljust(500))
 
 
-def _reap_orphans(command: subprocess.Popen[bytes]) -> bool:
-    """Tells whether we still have a child."""
+def _reap_orphans(command: subprocess.Popen[bytes], statuses: dict[int, int] | None = None) -> bool:
+    """Tells whether we still have a child. Adds to `statuses` how each has ended, negative for a signal."""
     try:
         while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if ended.si_pid == command.pid:
                 command.poll()
             else:
                 os.waitpid(ended.si_pid, 0)
+                if statuses is not None:
+                    statuses[ended.si_pid] = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
     except ChildProcessError:
         return False
     return True
