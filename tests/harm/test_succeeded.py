@@ -126,11 +126,30 @@ def test_after_a_restart_every_rank_goes_on_from_what_rank_0_saved(site):
         assert re.findall(rf":{rank}\] begins at (.*)", ran.err) == begins, ran.err
         ((end, log),) = re.findall(rf":{rank}\] ends with (\S+), and the log of (.*)", ran.err)
         assert (float(end), log) == (pytest.approx(weight), f"{{'{rank}'}}")
+    assert ran.findings == [("files-differ", [])]
     site.allready("fetch", ran.json["job"], "--merge", "-o", site.directory / "got").succeeded()
     assert [path.name for path in (site.directory / "got/out").iterdir()] == ["checkpoint-40"]
     site.allready("clean", "--yes").succeeded()
     assert ran.json["job"] not in site.allready("jobs").err
     assert site.leftovers() == ""
+
+
+def test_the_newest_checkpoint_is_still_the_newest_after_a_restart_and_a_resume(site):
+    program = """import glob, os, sys, time
+if not glob.glob("step_*") and os.environ["NODE_RANK"] == "0":
+    for step in (30, 10, 90, 20, 80, 40, 70):
+        os.mkdir(f"step_{step}")
+        open(f"step_{step}/model", "w").write(str(step))
+        time.sleep(0.02)
+    sys.exit(1)
+print("newest", *(max(glob.glob("step_*"), key=key, default="") for key in (os.path.getctime, os.path.getmtime)))
+"""
+    site.write({"x.py": program})
+    restarted = site.launch("--max-restarts", "1", "--per-node", "x.py").succeeded()
+    resumed = site.launch("--resume", restarted.json["job"], "--per-node", "x.py").succeeded()
+    assert [own.err.count("newest step_70 step_70") for own in (restarted, resumed)] == [2, 2], (
+        restarted.err + resumed.err
+    )
 
 
 def test_a_restart_without_room_for_the_other_nodes_files_fails(site):

@@ -9,6 +9,7 @@ from allready.diagnose.logs import root_cause
 from allready.jobs import advice, slurm_endings
 from allready.model.causes import Cause, described
 from allready.model.findings import Finding, Outcome, Severity
+from allready.node.run import merge
 from allready.node.run.records import Rank, Report
 from allready.node.run.watch.views import Alert
 
@@ -104,6 +105,14 @@ def by_node(reports: dict[str, Report]) -> dict[str, Report]:
 def slow_ranks(reports: dict[str, Report]) -> list[Finding]:
     alerts = [alert for report in by_node(reports).values() for alert in report.alerts if alert.cause == "slow-rank"]
     return [finding_of(alert, "warning") for alert in alerts[:1]]
+
+
+def kept_apart(reports: dict[str, Report]) -> list[Finding]:
+    if not (paths := next((own.differing for own in by_node(reports).values() if own.differing), None)):
+        return []
+    evidence = f"At its last restart, these differed between the nodes, and each kept its own: {merge.listed(paths)}."
+    fix = "If one is a checkpoint, the ranks may have gone on from different steps. Let rank 0 alone save it."
+    return [Finding("files-differ", "warning", [], evidence, fix)]
 
 
 def written_elsewhere(reports: dict[str, Report]) -> Outcome:

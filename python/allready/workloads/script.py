@@ -72,7 +72,8 @@ class Script(Workload):
         waiting_for = next((report.waiting_for for report in stage.reports.values()), "")
         detached = stage.request.detach and all(report.waiting_for for report in stage.reports.values())
         faults = stage.unreached if detached else verdict.judge(stage.reports, stage.unreached)
-        warnings = verdict.forced(stage.reports) + verdict.slow_ranks(stage.reports) + stage.warnings
+        warnings = verdict.forced(stage.reports) + verdict.slow_ranks(stage.reports)
+        warnings += verdict.kept_apart(stage.reports) + stage.warnings
         elsewhere = verdict.written_elsewhere(stage.reports)
         outcome = Outcome(merged(faults + warnings + elsewhere.findings), {"job": job})
         if outcome.ok and detached:

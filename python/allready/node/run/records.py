@@ -235,6 +235,8 @@ class Report:
     """Some of the files in its directory that are the job's doing: many if it failed, else one."""
     elsewhere: dict[str, bool] = field(default_factory=dict)
     """What `whereabouts` has found."""
+    differing: list[str] = field(default_factory=list)
+    """The files of which each node kept its own copy at the last restart."""
     groupless: bool = False
     """It was watched, and no process formed a group of torch's."""
     independent: bool = False

@@ -12,6 +12,7 @@ import contextlib
 import hashlib
 import json
 import os
+import secrets
 import shutil
 import socket
 import threading
@@ -20,7 +21,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..rpc.protocol import load
-from ..system import NodeError, require_room, write
+from ..system import NodeError, must, require_room, write
 from . import merge, origin, outputs
 from .depot import blobs, relay, stock, trees
 from .depot.blobs import Piece
@@ -30,8 +31,8 @@ from .outputs import Output, Outputs
 from .peers import Heartbeat
 from .records import Ending, Job
 
-# A node that has gone is noticed by its silence within this time, and is then waited for.
-_RETRY_SECONDS, _PULL_SECONDS = 150, 5
+# Beyond the job's patience, within which a node that has gone is noticed by its silence, and is then waited for.
+_RETRY_SECONDS, _PULL_SECONDS = 30, 5
 Changes = dict[str, "tuple[str, Output] | None"]
 
 
@@ -62,8 +63,10 @@ class Reunion(threading.Thread):
     def __init__(self, job: Job, directory: str, peers: Heartbeat) -> None:
         super().__init__(daemon=True)
         self._job, self._directory, self._peers = job, directory, peers
-        self._root = f"{directory}/{outputs.RESTART}"
+        # Its own, since an earlier one may still be reading a large file.
+        self._root = f"{directory}/{outputs.RESTART}/{secrets.token_hex(4)}"
         self._step = 0
+        self.differing: list[str] = []
         self.failure: Ending | None = None
 
     def run(self) -> None:
@@ -78,7 +81,7 @@ class Reunion(threading.Thread):
 
     def _exchange(self) -> None:
         job, directory = self._job, self._directory
-        shutil.rmtree(self._root, ignore_errors=True)
+        shutil.rmtree(os.path.dirname(self._root), ignore_errors=True)
         for name in ("blobs", "partial"):
             os.makedirs(f"{self._root}/{name}")
         own = outputs.in_directory(directory, job.node, digests=True)
@@ -89,16 +92,24 @@ class Reunion(threading.Thread):
         files = merge.merge({node: listing.part for node, listing in listings.items()})
         changes = _changes(job.node, own, files, directory)
         self._bring(changes, offers)
+        _sync(directory)
         self._meet({})
         self._apply(changes, [set(listing.directories) for listing in listings.values()])
+        copies = {
+            path: file.copies[file.first_of([job.node, *file.copies]) or ""]
+            for path, file in files.items()
+            if file.copies
+        }
+        trees.restore_order({path: copy.output.modified for path, copy in copies.items() if copy.output}, directory)
+        _sync(directory)
         self._meet({})
         now = {output.path: output.version for output in own.files} | dict.fromkeys(own.gone, origin.ABSENT)
         origin.begin_anew(
             directory, now | {path: new[1].version if new else origin.ABSENT for path, new in changes.items()}
         )
         self._meet({})
+        differing = self.differing = [path for path, file in files.items() if file.differs]
         if job.node == job.nodes[0] and files:
-            differing = [path for path, file in files.items() if file.differs]
             kept = f" These differ between the nodes, so each keeps its own: {merge.listed(differing)}."
             self._peers.notices.put("The nodes have given each other the job's files." + (kept if differing else ""))
 
@@ -156,7 +167,7 @@ class Reunion(threading.Thread):
                 failing_since = None
             except (NodeError, ConnectionError, socket.timeout) as error:
                 failing_since = failing_since or time.monotonic()
-                if time.monotonic() - failing_since > _RETRY_SECONDS:
+                if time.monotonic() - failing_since > (self._job.patience_seconds or 0) + _RETRY_SECONDS:
                     raise NodeError(f"the files of {node} could not be had: {error}") from None
                 time.sleep(1)
             if self._peers.ending:
@@ -170,16 +181,29 @@ class Reunion(threading.Thread):
                 with contextlib.suppress(OSError):  # it is not empty
                     os.rmdir(f"{self._directory}/{path}")
         for path in (path for path, change in changes.items() if change):
+            with contextlib.suppress(OSError):  # an empty directory gives way
+                os.rmdir(f"{self._directory}/{path}")
             os.makedirs(os.path.dirname(target := f"{self._directory}/{path}"), exist_ok=True)
             os.replace(f"{self._root}/new/{path}", target)
+
+
+def _sync(directory: str) -> None:
+    """After a power cut, a copy that came back empty would pass for this node's change, and replace the good one."""
+    must("sync", "--file-system", directory, seconds=3600)
 
 
 def _changes(node: str, own: Outputs, files: dict[str, merge.File], directory: str) -> Changes:
     """A node keeps its copy unless another has replaced it. With none, it gets that of the first node that has one."""
     changes: Changes = {}
     versions = {output.path: output.version for output in own.files}
+    # Where one node has a file and another a directory, each keeps its own.
+    clashes = merge.in_the_way(
+        [path for path, file in files.items() if any(copy.output for copy in file.copies.values())]
+    )
     for path, file in files.items():
         holder = file.first_of([node, *file.copies]) or node
+        if any(f"{path}/".startswith(f"{clash}/") for clash in clashes):
+            continue
         if holder == node or file.copies[holder].version == versions.get(path):
             continue
         if output := file.copies[holder].output:

@@ -104,6 +104,7 @@ def _unload(job: Job, cargo: Cargo, directory: str) -> None:
     if resumed:
         trees.copy(cargo, resumed, directory, consumers=len(job.nodes))
     trees.make_directories(sent, directory)
+    trees.restore_order({entry.path: entry.modified for entry in resumed if entry.digest}, directory)
     origin.record(directory, sent, resumed, cargo.own_data)
     if job.container:
         job.container.read_only += dict.fromkeys(used)

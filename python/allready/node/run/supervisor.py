@@ -323,6 +323,7 @@ class Supervisor:
                 sharing.join(_TERMINATE_SECONDS)  # so that it is not at work when the next restart's begins
                 return ending
             sharing.join(0.05)
+        self._status["differing"] = sharing.differing[:100]
         return sharing.failure
 
     def _failure(self, peers: Heartbeat) -> Ending:

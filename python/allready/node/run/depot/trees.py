@@ -9,6 +9,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ from . import blobs
 
 # Deep in a tree that cannot be written, so that a path which climbs out of the data still ends in that tree.
 DATA = "/".join(["data"] * 8)
+_MOST_IN_ORDER, _TICK_SECONDS = 100, 0.011
 
 
 @dataclass
@@ -91,6 +93,28 @@ def copy(cargo: Cargo, wanted: list[Entry], directory: str, consumers: int = 0) 
             shutil.copyfile(_blob(cargo, entry.digest), target)
         os.chmod(target, 0o755 if entry.executable else 0o644)
         os.utime(target, ns=(entry.modified, entry.modified))
+
+
+def restore_order(times: dict[str, int], directory: str) -> None:
+    """Scripts find their newest checkpoint by its mtime or ctime, and copying has put both out of order.
+
+    `times` are those of the files as they were written. Each directory gets that of its newest file.
+    """
+    times = dict(times)
+    for path, modified in list(times.items()):
+        while path := os.path.dirname(path):
+            times[path] = max(times.get(path, 0), modified)
+    last_change: dict[str, int] = {}
+    for count, path in reversed(list(enumerate(sorted(times, key=times.__getitem__, reverse=True)))):
+        target, parent = f"{directory}/{path}", os.path.dirname(path)
+        if not os.path.lexists(target) or os.path.islink(target):
+            continue
+        os.utime(target, ns=(os.stat(target).st_atime_ns, times[path]))
+        # A ctime cannot be set, and its clock ticks only every few milliseconds.
+        if count < _MOST_IN_ORDER and os.stat(target).st_ctime_ns == last_change.get(parent):
+            time.sleep(_TICK_SECONDS)
+            os.utime(target, ns=(os.stat(target).st_atime_ns, times[path]))
+        last_change[parent] = os.stat(target).st_ctime_ns
 
 
 def make_directories(wanted: list[Entry], directory: str) -> None:
