@@ -207,7 +207,7 @@ def _cut_short(reports: dict[str, Report]) -> list[Finding]:
                     "error",
                     [node],
                     evidence,
-                    "See what in the command kills it. For ranks that only serve, leave them running and add --end-with-first.",
+                    "See what in the command kills it. Ranks that only serve can stay, with --end-with-first.",
                 )
             ]
     return []

@@ -32,9 +32,9 @@ class Tunnel:
                 if not admits(connection := listener.accept()[0]):
                     connection.close()
                     continue
-                self._unwritten[number] = unwritten = queue.Queue(_MOST_BLOCKS)
+                self._unwritten[number] = queue.Queue(_MOST_BLOCKS)
                 self._send(number, _OPEN)
-                self._serve(number, connection, unwritten)
+                self._serve(number, connection, self._unwritten[number])
 
     def run(self, targets: list[tuple[str, int]]) -> None:
         """Until the stream ends. A new connection goes to the first of `targets` that takes it."""
@@ -51,8 +51,8 @@ class Tunnel:
         for target in targets:
             with contextlib.suppress(OSError):
                 connection = socket.create_connection(target)
-                self._unwritten[number] = unwritten = queue.Queue(_MOST_BLOCKS)
-                self._serve(number, connection, unwritten)
+                self._unwritten[number] = queue.Queue(_MOST_BLOCKS)
+                self._serve(number, connection, self._unwritten[number])
                 return
         self._send(number, b"")
 

@@ -89,7 +89,7 @@ class Attendant:
             self._record.update({"told_to_stop" if self.is_stopping() else "left_running": True})
 
     def _await_work(self, child: subprocess.Popen[bytes], job: dict[str, Any]) -> None:
-        """As with nohup, a command may have left all its work there. Without ranks, we have only its status to go by."""
+        """As with nohup, a command may have left all its work there. Without ranks, only its status tells."""
         top = job["workdir"] if os.path.isabs(job["workdir"]) else f"{self._directory}/work"
         grace = max(job["grace_seconds"], 1)  # a shell's child takes a moment to become the launcher
         deadline, lately, said = time.monotonic() + grace, leftovers.now() - 1, False
