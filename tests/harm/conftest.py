@@ -1,12 +1,14 @@
 """No wrong result called success, and no lost work. These tests use only the commands, so that they outlast redesigns."""
 
+import os
 import sys
 from dataclasses import replace
 
 import pytest
 
 from allready.lab import solo
-from tests.driving import Site
+from tests.commands import run
+from tests.driving import BIN
 
 
 @pytest.fixture
@@ -17,7 +19,13 @@ def site(cluster, tmp_path):
 
 
 @pytest.fixture
-def local(tmp_path):
-    """This machine as a node. Its tests must be `alone`, or it would take a lab's Slurm for its own."""
+def launch_here(tmp_path):
+    """On this machine, for what the lab's nodes lack. In namespaces, so that it sees no lab's Slurm, and may mount."""
+    apart = ("unshare", "--mount", "--pid", "--fork", "--mount-proc")
+    if os.geteuid() and run(*apart, "true").status:
+        pytest.skip("this user may not make namespaces")
     (project := tmp_path / "project").mkdir()
-    return Site(solo.write_inventory(tmp_path, sys.prefix, 1), directory=project)
+    launch = (BIN / "allready", "launch", "--json", "-i", solo.write_inventory(tmp_path, sys.prefix, 1), "--no-check")
+    return lambda command, prepare="true": run(
+        *apart, "sh", "-c", f'{prepare} && "$@"', "sh", *launch, "--per-node", command, cwd=project
+    )

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.commands import eventually, run
-from tests.driving import BIN
 
 pytestmark = pytest.mark.lab
 SUMS = """import sys, torch, torch.distributed as dist
@@ -45,10 +44,10 @@ def test_ranks_in_the_background_are_waited_for(site):
     ("command", "is_success", "cause"),
     [
         ("nohup python x.py & sleep 2", False, "job-stopped"),
-        ("cp x.py /tmp/trainer; nohup python /tmp/trainer &", False, "job-stopped"),
+        ("nohup python /srv/library.py &", False, "job-stopped"),
         ("nohup python x.py fail &", False, "user-exception"),
         ("nohup torchrun --no-such-option x.py &", False, "user-exception"),
-        ("cp x.py /tmp/monitor.py; python /tmp/monitor.py & sleep 2", True, "job-stopped"),
+        ("python /srv/library.py & sleep 2", True, "job-stopped"),
         ("torchrun x.py kill; true", False, "job-stopped"),
         ("torchrun x.py & until [ -e up ]; do sleep .1; done; kill $!; wait", False, "job-stopped"),
     ],
@@ -57,6 +56,7 @@ def test_ranks_in_the_background_are_waited_for(site):
 def test_work_that_was_cut_short_is_no_success_but_a_helper_may_be(site, command, is_success, cause):
     program = "import os, sys, time\nopen('up', 'w')\ntime.sleep(.3)\nassert 'fail' not in sys.argv\nif 'kill' in sys.argv: os.kill(os.getppid(), 9)\ntime.sleep(99)"
     site.write({"x.py": program})
+    site.put("n1", "/srv/library.py", program)
     ran = site.launch(*ONE, "--grace", "2", "--per-node", command)
     assert (ran.status == 0, ran.findings) == (is_success, [(cause, ["n1"])]), ran.err
 
@@ -165,25 +165,20 @@ def test_a_restart_without_room_for_the_other_nodes_files_fails(site):
 
 
 @pytest.mark.parametrize(("kills", "end", "cause"), [(1, "exit 1", "host-oom"), (0, "kill -9 $$", "job-stopped")])
-@pytest.mark.alone
-def test_the_cgroups_count_tells_whether_memory_ran_out(local, kills, end, cause):
+def test_the_cgroups_count_tells_whether_memory_ran_out(launch_here, kills, end, cause):
     """A file stands in for the kernel's, which the slow test on emulated machines has for real."""
-    if run("unshare", "--mount", "true").status:
-        pytest.skip("this user may not make a mount namespace")
     events = "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)/memory.events"
     prepare = f'mount -t tmpfs none /sys/fs/cgroup && mkdir -p $(dirname {events}) && echo "oom_kill 4" > {events}'
     job = f'echo "oom_kill {4 + kills}" > {events}; {end}'
-    launch = (BIN / "allready", "launch", "--json", "-i", local.inventory, "--no-check", *ONE, "--per-node", job)
-    ran = run("unshare", "--mount", "sh", "-c", f'{prepare} && exec "$@"', "sh", *launch, cwd=local.directory)
+    ran = launch_here(job, prepare)
     assert ran.errors == [(cause, ["local1"])], ran.err
 
 
-@pytest.mark.alone
-def test_an_older_python_in_a_job_starts_without_complaint(local):
+def test_an_older_python_in_a_job_starts_without_complaint(launch_here):
     older = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *filter(None, [shutil.which("python3.8")])]
     if not (python := next((own for own in older if not run(own, "-V").status), None)):
         pytest.skip("there is no Python 3.8 here")
-    ran = local.launch(*ONE, "--per-node", f"{python} -c 'import sys; print(sys.breakpointhook.__name__)'").succeeded()
+    ran = launch_here(f"{python} -c 'import sys; print(sys.breakpointhook.__name__)'").succeeded()
     assert ("Error" in ran.err, "_refuse_breakpoint" in ran.err) == (False, True), ran.err
 
 
