@@ -71,7 +71,7 @@ def test_a_script_for_torchrun_is_told_to_leave_out_per_node(site):
     [
         ("import os; os.environ['OPENAI_KEY']", "user-exception", "--env OPENAI_KEY"),
         ("raise RuntimeError('api_key not configured (no-tty). call wandb.login')", "user-exception", "--env WANDB_API_KEY"),
-        ("raise FileNotFoundError(\"Module 'accuracy' doesn't exist on the Hugging Face Hub either.\")", "offline-download", "--site-dir accuracy"),
+        ("raise FileNotFoundError(\"Module 'accuracy' doesn't exist on the Hugging Face Hub either.\")", "offline-download", "--local-dir accuracy"),
         ("raise ValueError('LocalExecutor can use only one node. Use nodes=1')", "user-exception", "training script itself"),
         ("raise ValueError('their product (1 * 1) does not match the world size (2).')", "ranks-missing", "num_nodes=2"),
         ("raise RuntimeError('[enforce fail at context.cc:27] rank < size. 1 vs 1')", "separate-worlds", "num_nodes, make that 2"),
