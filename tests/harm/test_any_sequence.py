@@ -78,7 +78,11 @@ class User:
             assert {own["cause"] for own in json.loads(printed[0])["findings"] if own["severity"] == "error"} <= {
                 "peer-lost"
             }
-        eventually(lambda: not self.site.leftovers(["n1", "n2"]))
+        for node in ("n1", "n2") if interrupts else ():
+            # The relay of a launch that was killed would wait five minutes for it. It ends with its directory.
+            self.site.on(node, "rm -rf /tmp/allready-relay-*")
+        # A job that has been started on one node alone waits 80 s for the other.
+        eventually(lambda: not self.site.leftovers(["n1", "n2"]), 150)
 
     def edit(self):
         if files := self.here():
