@@ -231,10 +231,13 @@ def _options(typed: list[str]) -> tuple[list[tuple[str, list[str]]], list[str]]:
     return found, typed[at:]
 
 
+def hugging_face_home(env: dict[str, str]) -> str:
+    return env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/huggingface"
+
+
 def _accelerates_mode(options: dict[str, list[str]], config_file: str, env: dict[str, str]) -> list[str]:
     """With one GPU a node, or none, it would start one process and form no group, unless it is told of several."""
-    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/huggingface"
-    config = _text(config_file or f"{home}/accelerate/default_config.yaml")
+    config = _text(config_file or f"{hugging_face_home(env)}/accelerate/default_config.yaml")
     if "--cpu" in options or re.search(r"use_cpu\W+true", config):
         env["ACCELERATE_USE_CPU"] = "true"
     has_a_mode = re.search(r"distributed_type\W+(DEEPSPEED|FSDP|MEGATRON)", config) and "--multi-gpu" not in options

@@ -12,6 +12,7 @@ import shutil
 import sys
 from typing import Any
 
+from . import shape
 from .hook import HOOK
 
 # They start further Pythons.
@@ -56,7 +57,7 @@ def _cache_for_data_sets(hub: str, env: dict[str, str]) -> dict[str, str]:
     sent = [
         f"{name} {os.readlink(f'{hub}/{name}')}" for name in sorted(os.listdir(hub)) if name.startswith("datasets--")
     ]
-    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/huggingface"
+    home = shape.hugging_face_home(env)
     own = f"allready-{hashlib.sha256(os.fsencode(' '.join(sent))).hexdigest()[:16]}"
     return {"HF_DATASETS_CACHE": f"{env.get('HF_DATASETS_CACHE') or f'{home}/datasets'}/{own}"} if sent else {}
 
