@@ -52,7 +52,8 @@ def cluster(boot):
     """Four provisioned nodes, shared by all tests. Each test leaves them as it found them."""
     with boot("main", 4) as lab:
         site = Site(lab.inventory, lab)
-        site.allready("provision").succeeded()
+        site.allready("provision", "--limit", "n1").succeeded()
+        site.borrow_torch(site, ["n2", "n3", "n4"]).allready("provision").succeeded()
         yield site
 
 

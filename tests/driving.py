@@ -105,11 +105,11 @@ class Site:
         target = f"TCP:{self.lab.node(node).address}:{port},connect-timeout=1"
         return run(*host.as_root(["nsenter", f"--net={self.lab.switch}", "socat", "/dev/null", target])).status == 0
 
-    def borrow_torch(self, other):
-        """Hard links to another lab's environment: a second, where building one takes fifteen for each node."""
+    def borrow_torch(self, other, nodes=None):
+        """Hard links to the environment of a lab's first node: a second, where building one takes fifteen for each node."""
         other.finish_compiling("n1")
         source = other.lab.disk(other.lab.node("n1")) / "upper/opt"
-        for node in self.lab.nodes():
+        for node in map(self.lab.node, nodes) if nodes else self.lab.nodes():
             # /home is a plain directory on the same file system, which the node sees at once.
             copy = f"home/.opt-{node.name}"
             run(*host.as_root(["cp", "-al", str(source), str(self.lab.disk(node) / copy)])).succeeded()

@@ -31,9 +31,8 @@ def test_nodes_resolve_each_other_and_hold_one_environment(cluster):
         "n1.lab.test",
     ]
     assert len(set(cluster.everywhere("ls /opt/allready/env/lib/python3.11/site-packages"))) == 1
-    cluster.finish_compiling("n2")
-    cluster.on("n2", "ls /opt/allready/env/lib/python3.11/site-packages/torch/_inductor/__pycache__/compile_fx.*")
-    assert cluster.on("n2", "find /opt/allready /etc/allready ! -type l \\( -perm /022 -o ! -user root \\)") == ""
+    cluster.on("n1", "ls /opt/allready/env/lib/python3.11/site-packages/torch/_inductor/__pycache__/compile_fx.*")
+    assert cluster.on("n1", "find /opt/allready /etc/allready ! -type l \\( -perm /022 -o ! -user root \\)") == ""
 
 
 @pytest.mark.slow
@@ -44,7 +43,8 @@ def test_hand_edits_are_repaired(cluster):
     )
     cluster.on("n2", "ufw --force delete 2; nft flush chain inet allready input; rm /var/lib/systemd/linger/admin")
     cluster.on("n3", "iptables -D ufw-user-input 3; sed -i 's/10.77.0.11/10.77.0.98/' /etc/allready/*.json")
-    cluster.on("n4", "echo 'raise SystemExit(1)' >> /opt/allready/env/lib/python3.11/site-packages/torch/version.py")
+    # sed makes a new file. The old one is a hard link that the other nodes have too.
+    cluster.on("n4", "sed -i '$a raise SystemExit(1)' /opt/allready/env/lib/python3.11/site-packages/torch/version.py")
     result = cluster.allready("provision").succeeded()
     assert set(result.json["changed"]) == {"n1", "n2", "n3", "n4"}
     assert cluster.everywhere(MANAGED) == before
