@@ -56,10 +56,12 @@ def run(*command, cwd=ROOT, stdin="", env=None):
 
 
 def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    """Asks less often the longer it waits, since asking takes processor time from what is waited for."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never held"
+        time.sleep(min(0.2 + waited / 10, 3))
     return value
 
 

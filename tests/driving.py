@@ -70,7 +70,9 @@ class Site:
 
     def try_on(self, node, script):
         """As root."""
-        return run(*self.lab.ssh(self.lab.node(node)), "sudo sh -e", stdin=script)
+        ssh, *options = self.lab.ssh(self.lab.node(node))
+        # The default key exchange doubles the cost of a call, and the tests make thousands.
+        return run(ssh, "-oKexAlgorithms=curve25519-sha256", *options, "sudo sh -e", stdin=script)
 
     def on(self, node, script):
         return self.try_on(node, script).succeeded().out

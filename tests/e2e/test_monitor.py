@@ -82,10 +82,6 @@ def subjects(site, to):
     return sorted(own["subject"].removeprefix("[allready] ") for own in received(site, to))
 
 
-def slowly(condition, seconds):
-    eventually(lambda: condition() or time.sleep(3), seconds)
-
-
 def test_nothing_is_open_to_strangers_or_to_members(site):
     assert [site.from_outside("n1", port) for port in (610, 611, 612, 9090, 9093, 9094, 9100)] == [False] * 7
     assert site.on("n2", "journalctl -q -u prometheus-node-exporter | wc -l") == "0\n"
@@ -116,7 +112,7 @@ def test_faults_are_told_once_within_three_minutes_and_so_are_their_ends_and_a_j
     begun = ["disk-full on n2 (/scratch)", "gpu-missing on n2 (GPUs)", "node-down on n3"]
     with site.broken("dead-node n3"):
         site.on("n2", f"sudo -u kim fallocate -l 8000K /scratch/big; {LOSE_A_GPU}")
-        slowly(lambda: len(received(site, ADMIN)) >= 3, 180)
+        eventually(lambda: len(received(site, ADMIN)) >= 3, 180)
         assert subjects(site, ADMIN) == begun
         told = "".join(own["text"] for own in received(site, ADMIN))
         assert "The largest users found there: kim (8.2 MB)" in told
@@ -133,7 +129,7 @@ def test_faults_are_told_once_within_three_minutes_and_so_are_their_ends_and_a_j
         site.on("n2", f"rm /scratch/big; cp /root/gpus.json {CARDS}")
     assert [own["state"] for own in site.kim.allready("jobs").json["jobs"]] == ["running"]
     site.kim.allready("stop", job).succeeded()
-    slowly(lambda: len(received(site, ADMIN)) >= 6 and len(received(site, KIM)) >= 1 + site.has_slurm, 180)
+    eventually(lambda: len(received(site, ADMIN)) >= 6 and len(received(site, KIM)) >= 1 + site.has_slurm, 180)
 
     assert subjects(site, ADMIN) == [f"Ended: {subject}" for subject in begun] + begun
     hooked = [own["body"]["status"] for own in received(site, "/hook?token=t0ken")]
@@ -182,14 +178,14 @@ def test_a_refusing_relay_a_hung_smi_the_preview_and_an_exporter_that_is_already
         before = site.on("n2", theirs)
         declare(site, monitor="n1", alert_to=[ADMIN], smtp="smtp://lab:wrong@127.0.0.1:2525")
         assert "lab:wrong" not in previews.provision(site)
-        slowly(lambda: site.allready("alerts").status == 0, 60)
+        eventually(lambda: site.allready("alerts").status == 0, 60)
         assert "could not deliver it by email" in site.allready("alerts", "--test").json["findings"][0]["evidence"]
 
         site.on(
             "n2",
             "cp /usr/local/lib/lab-gpus/nvidia-smi /root; sed -i '1a import time; time.sleep(999)' /usr/local/lib/lab-gpus/nvidia-smi",
         )
-        slowly(lambda: ("gpu-fault", ["n2"]) in site.allready("alerts").errors, 180)
+        eventually(lambda: ("gpu-fault", ["n2"]) in site.allready("alerts").errors, 180)
         site.on("n2", "cp /root/nvidia-smi /usr/local/lib/lab-gpus")
 
         declare(site, monitor="external")
@@ -232,4 +228,4 @@ def test_a_sound_busy_lab_is_silent_for_half_an_hour_and_through_an_update(boot,
         assert subjects(site, ADMIN) == []
         assert len(received(site, "/beat")) > 10
         site.try_on("n2", "systemctl reboot")
-        slowly(lambda: subjects(site, ADMIN) == ["node-rebooted on n2"], 180)
+        eventually(lambda: subjects(site, ADMIN) == ["node-rebooted on n2"], 180)
