@@ -6,6 +6,9 @@ FOR ?= 3.12
 DIST ?= dist
 MINUTES ?= 30
 PART ?= main programs faults hangs watch first_call
+# pytest's marks: of the tests that only `test` runs, and of those that have targets of their own.
+NOT_QUICK := lab or torch or processes
+APART := slow or driver or gpu or nccl
 # The source files that the manual links to.
 LINKED = $(shell grep -rho '\.\./python/[a-z_/]*\.[a-z]*' docs | cut -c4- | sort -u)
 # Passed through the environment, so that a path is never read as shell.
@@ -56,11 +59,11 @@ check: setup ## Name what would break a job; changes nothing
 bench: setup ## Run a verified all-reduce
 	@$(BIN)/allready bench $(CHOSEN)
 
-test: .venv/.torch ## Run the tests; those on the lab need root
-	$(BIN)/pytest --timeout 1500 -n 3 --dist loadfile --no-loadscope-reorder
+test: test-quick .venv/.torch ## Run the quick tests and then the others; those on the lab need root
+	$(BIN)/pytest --timeout 1500 -n 3 --dist loadfile --no-loadscope-reorder -m '($(NOT_QUICK)) and not ($(APART))'
 
 test-quick: setup ## Run the tests of the logic, in about a minute; needs no root and no torch
-	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not (lab or torch or processes or slow or driver or gpu or nccl)'
+	$(BIN)/pytest -n auto --maxprocesses 4 -m 'not ($(NOT_QUICK) or $(APART))'
 
 test-slow: .venv/.torch ## Run the longest tests: Podman, interruptions, unusual ways in
 	$(BIN)/pytest --timeout 3600 -m slow
