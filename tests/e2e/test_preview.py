@@ -78,14 +78,30 @@ def test_bare_nodes_a_change_of_settings_and_the_way_back(site):
     assert is_settled(site)
 
 
-def test_systemd_is_not_reloaded_under_gpu_containers_and_gpu_hours_outlast_slurm(boot, cluster):
+def beside_a_container(site):
+    """Starts a unit whose cgroup has a container's name, and returns how often systemd has been reloaded."""
+    site.on("n1", "systemd-run -q --unit docker-0123 sleep 9999; systemctl daemon-reload")
+    reloads = site.on("n1", RELOADS)
+    assert reloads != "0\n"
+    return reloads
+
+
+def test_systemd_is_not_reloaded_under_gpu_containers(boot, cluster):
     with boot("reload", 1, "A100") as lab:
         control.ask(lab, "packages", *PACKAGES)
         site = Site(lab.inventory, lab).borrow_torch(cluster)
-        # Only its cgroup's name is a container's.
-        site.on("n1", "systemd-run -q --unit docker-0123 sleep 9999; systemctl daemon-reload")
-        before = site.on("n1", RELOADS)
-        assert before != "0\n"
+        before = beside_a_container(site)
+        site.allready("provision", "-e", "allready_time_server=true").succeeded()
+        assert site.on("n1", "systemctl is-active chrony") == "active\n"
+        assert site.on("n1", RELOADS) == before
+
+
+@pytest.mark.slow
+def test_nor_for_slurm_and_gpu_hours_outlast_slurm(boot, cluster):
+    with boot("reload", 1, "A100") as lab:
+        control.ask(lab, "packages", *PACKAGES)
+        site = Site(lab.inventory, lab).borrow_torch(cluster)
+        before = beside_a_container(site)
         site.allready("provision", "-e", "allready_scheduler=slurm allready_time_server=true").succeeded()
         eventually(lambda: site.on("n1", "sinfo -h -o %T") == "idle\n")
         site.on("n1", "cd /; sudo -u admin srun --gres=gpu:1 sleep 3")
