@@ -39,6 +39,7 @@ def play(archive, tmp_path):
 
 
 @pytest.mark.lab
+@pytest.mark.slow
 def test_its_roles_provision_the_lab_and_verify_an_all_reduce(play, stock, cluster):
     stock.borrow_torch(cluster)
     printed = play("-i", stock.inventory, "--limit", "n1,n2", "-e", "allready_max_bytes=4K").succeeded().out

@@ -231,6 +231,7 @@ def test_with_a_shared_home_the_engines_files_are_on_the_local_disk(site, tmp_pa
     assert {"docker": {"jobs", "depot"}, "podman": {"podman"}}[site.engine] <= set(local)
 
 
+@pytest.mark.slow
 def test_leaving_the_engine_takes_its_image_and_the_administrators_group(site):
     """It comes last, since the others need both."""
     assert re.search(r"image +[\d.]+ [MG]B", site.allready("clean").succeeded().err)

@@ -93,6 +93,7 @@ def said(result, who):
     return sorted(re.findall(rf"\[(\S+)\] {who}: (rank \d of \d)", result.err))
 
 
+@pytest.mark.slow
 def test_a_script_that_trains_alone_on_each_node_fails_and_the_offered_line_forms_one_world(cluster, tmp_path):
     script = "export PYTHONPATH=.\ntorchrun --standalone sums.py first\npython -m torch.distributed.run --standalone --nproc_per_node=2 sums.py second\n"
     write(tmp_path, {"run.sh": script, "sums.py": SUMS})

@@ -67,6 +67,7 @@ def test_a_package_that_does_not_exist_changes_nothing(cluster):
     assert "tqdm" in result.json["findings"][0]["evidence"]
 
 
+@pytest.mark.slow
 def test_a_plan_shows_diffs_on_fresh_nodes_and_changes_nothing(stock):
     before = stock.everywhere(EVERYTHING)
     result = stock.allready("plan", "-e", "allready_packages=tqdm").succeeded()

@@ -110,6 +110,7 @@ def test_a_job_descends_from_srun_and_is_fetched_and_resumed_after_slurm_has_for
     assert sorted(os.listdir(tmp_path / "out/kept")) == ["a0", "a1", "b0"]
 
 
+@SLOW
 def test_an_image_runs_with_the_sites_apptainer(site, cluster, tmp_path):
     sif = images.sif(cluster)
     assert "allready_site_modules" in site.allready("bench", "--image", sif).json["findings"][0]["fix"]
@@ -121,7 +122,6 @@ def test_an_image_runs_with_the_sites_apptainer(site, cluster, tmp_path):
         assert site.allready("launch", *TWO, "--image", sif, tmp_path / "job.py").succeeded().err.count("] 2 True") == 2
 
 
-@SLOW
 def test_a_stuck_rank_is_named_with_its_line_and_stop_leaves_the_queue_empty(site, tmp_path):
     (tmp_path / "stuck.py").write_text(STUCK)
     with launched(site, *TWO, "--detach", "--sbatch=--exclusive", tmp_path / "stuck.py") as job:
@@ -191,7 +191,8 @@ def test_a_limit_that_the_staff_have_raised_holds(site):
         site.allready("logs", "--follow", job).succeeded()
 
 
-@pytest.mark.parametrize("outage", [0, pytest.param(60, marks=SLOW)])
+@SLOW
+@pytest.mark.parametrize("outage", [0, 60])
 def test_a_job_is_requeued_though_slurm_is_down_at_its_limit(site, outage):
     """Without an `outage`, Slurm is back just after the first try. With one, the limit has long passed by then."""
     with launched(site, "--detach", "--requeue", "--time", "1m", "--grace", "20", SAVER, "9999", "0.1") as job:

@@ -11,7 +11,8 @@ SLOW = pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "counts", "faults"),
     [
-        ("ddp", (1, 1, 1), ["absent", "loader", "slow", "firewall", "branch"]),
+        ("ddp", (1, 1, 1), ["loader", "slow"]),
+        pytest.param("ddp", (1, 1, 1), ["absent", "firewall", "branch"], marks=SLOW),
         pytest.param("ddp", (3, 3, 2), list(EXPECTED), marks=SLOW),
         pytest.param("fsdp", (1, 1, 1), list(EXPECTED), marks=SLOW),
         pytest.param("fsdp", (3, 3, 2), list(EXPECTED), marks=SLOW),
