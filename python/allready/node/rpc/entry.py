@@ -21,7 +21,7 @@ _FOR_THE_SYSTEM = {
 }
 _PROGRAMS = {
     "supervise": "run.supervisor:supervise",
-    "sweep": "run.store:after_unit",
+    "clean-up": "run.store:after_unit",
     "probe": "run.probe.control:keep",
     "agent": "run.probe.agent:run",
 }

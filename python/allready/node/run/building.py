@@ -93,6 +93,6 @@ def _compilers() -> int:
 
 
 def end(directory: str, container: Container | None) -> None:
-    runtimes.of(container).sweep(directory)
+    runtimes.of(container).clean_up(directory)
     if os.path.dirname(directory) == _shared_place() or os.path.dirname(directory) == local.directory("builds", False):
         shutil.rmtree(directory, ignore_errors=True)

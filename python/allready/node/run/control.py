@@ -76,7 +76,7 @@ def stop(job: str, node: str, grace: int | None, seconds: float) -> News:
     ask_to_stop(directory, grace)
     if not has_ended(directory, seconds):
         return News(nodes, was_running=True, grace=store.grace(directory))
-    if trouble := store.sweep(directory):
+    if trouble := store.clean_up(directory):
         raise NodeError(trouble)
     return News(nodes, _with_files(directory, schedulers.of(directory).report(directory)), was_running=was_running)
 

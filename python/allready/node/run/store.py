@@ -36,11 +36,11 @@ def running(directory: str) -> bool:
     return schedulers.of(directory).running(directory)
 
 
-def sweep(directory: str) -> str:
+def clean_up(directory: str) -> str:
     """Ends what lives outside the job's unit, such as a container. Returns why, if that may still run."""
     record = records.read(directory)
     container = load(Container, record["container"]) if record.get("container") else None
-    return runtimes.named(record.get("runtime", records.HOST), container).sweep(directory)
+    return runtimes.named(record.get("runtime", records.HOST), container).clean_up(directory)
 
 
 def after_unit(directory: str) -> None:
@@ -50,7 +50,7 @@ def after_unit(directory: str) -> None:
         if units.killed_by_oomd():
             with tolerating(OSError):
                 write_json(f"{directory}/status.json", {**status, "out_of_memory": True})
-        if trouble := sweep(directory):
+        if trouble := clean_up(directory):
             print(trouble, file=sys.stderr)
 
 

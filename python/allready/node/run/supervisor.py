@@ -247,17 +247,17 @@ class Supervisor:
         self._status["killed"] = killed = self._stop_ranks()
         if self._process and not killed:
             # It has nothing left to do. Asked to end, it would bury the ranks' error under a traceback of its own.
-            self._runtime.sweep(self._directory)
+            self._runtime.clean_up(self._directory)
             self._process.kill()
         processes.end_descendants(0 if killed else _TERMINATE_SECONDS)
-        if trouble := self._runtime.sweep(self._directory):
+        if trouble := self._runtime.clean_up(self._directory):
             _say(trouble)
         peers.close()
         return ending
 
     def _forget_last_run(self) -> None:
         """Its logs stay, and the next run adds to them."""
-        self._runtime.sweep(self._directory)
+        self._runtime.clean_up(self._directory)
         self._status.pop("out_of_memory", None)
         for name in ("stopping", "command.json", *(f"rank-{own['rank']}.json" for own in part.ranks(self._directory))):
             with tolerating(OSError):

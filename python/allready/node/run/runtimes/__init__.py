@@ -38,7 +38,7 @@ class Runtime(Protocol):
     ) -> list[str]:
         """Returns what runs `inside` in it. `terminal` is given for a command that reads its input."""
 
-    def sweep(self, directory: str) -> str:
+    def clean_up(self, directory: str) -> str:
         """Ends what outlives the command's own process. Returns why, if something may still run."""
 
 

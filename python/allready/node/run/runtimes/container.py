@@ -51,7 +51,7 @@ class OciEngine(Engine, abc.ABC):
             options += ["--interactive", f"--tty={str(terminal).lower()}", "--env=TERM"]
         return client(container.engine, "run", *options, container.image, *inside)
 
-    def sweep(self, directory: str) -> str:
+    def clean_up(self, directory: str) -> str:
         """A container outlives its client, so it is ended by id."""
         engine = self._container.engine
         listing = client(engine, "ps", "--quiet", f"--filter=label={_label(directory)}")

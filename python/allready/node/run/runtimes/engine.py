@@ -24,7 +24,7 @@ class Engine(Host):
         try:
             done = system.run(*self.command(directory, inside), seconds=3600)
         finally:
-            self.sweep(directory)
+            self.clean_up(directory)
         if done.status:
             about_gpus = re.search("could not select device driver|CDI device|nvidia-container", done.message)
             kind: system.FailureKind = "container-gpus" if about_gpus else "refused"

@@ -29,5 +29,5 @@ class Host:
     ) -> list[str]:
         return inside
 
-    def sweep(self, directory: str) -> str:
+    def clean_up(self, directory: str) -> str:
         return ""
