@@ -15,6 +15,13 @@ from tests.commands import ROOT, run
 BIN = Path(sys.executable).parent
 # For tests of provisioning that need no torch, which takes most of its time.
 WITHOUT_TORCH = ("-e", "allready_env=/opt/plain")
+# No rank may outlast its job. The supervisor has only just told of the end, and systemd's clean-up follows its exit.
+_LEFTOVERS = """
+pgrep -af 'torch.distributed|rank.py|allreduce.py|ddp.py|job.py' || true
+for _ in $(seq 20); do pgrep -f node.pyz > /dev/null && sleep .1 || break; done
+pgrep -af node.pyz || true
+ss -Hltnp 'sport != 22' | grep -v containerd || true
+"""
 
 
 def allready(*arguments, **options):
@@ -144,5 +151,4 @@ class Site:
 
     def leftovers(self, nodes=None):
         """A job's processes and listening ports."""
-        look = "pgrep -af 'torch.distributed|rank.py|allreduce.py|node.pyz|ddp.py|job.py' || true; ss -Hltnp 'sport != 22' | grep -v containerd || true"
-        return "".join(self.on(node, look) for node in nodes or [node.name for node in self.lab.nodes()])
+        return "".join(self.on(node, _LEFTOVERS) for node in nodes or [node.name for node in self.lab.nodes()])
