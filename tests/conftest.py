@@ -14,18 +14,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_protocol(item):
+def _in_the_room(item, alone):
     """`make test` runs three files at a time. A test that is to be alone shuts the gate while it waits for the room."""
     locks = item.config.cache.mkdir("locks")
     with open(locks / "gate", "w") as gate, open(locks / "room", "w") as room:
         fcntl.flock(gate, fcntl.LOCK_EX)
-        fcntl.flock(room, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(room, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         fcntl.flock(gate, fcntl.LOCK_UN)
         try:
             return (yield)
         finally:
             fcntl.flock(room, fcntl.LOCK_UN)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_setup(item):
+    return (yield from _in_the_room(item, alone=False))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item):
+    return (yield from _in_the_room(item, alone=item.get_closest_marker("alone")))
+
+
+pytest_runtest_teardown = pytest_runtest_setup
 
 
 @pytest.fixture(scope="session", autouse=True)
