@@ -49,6 +49,7 @@ def controllers(site, nodes=("n1", "n2", "n3")):
 
 def test_a_second_node_keeps_a_copy_for_root_alone(site):
     assert site.on("n2", f"stat -c '%U %a' {COPY}") == "root 600\n"
+    assert "slurmctld/assoc_mgr_state" in site.on("n2", f"tar -tf {COPY}").split()  # or no heir could start
     site.on("n2", f"rm {COPY}; systemctl is-active allready-slurm-copy.timer; systemctl start allready-slurm-copy")
     assert {"database.sql", "slurmctld/clustername"} <= set(site.on("n2", f"tar -tf {COPY}").split())
     ask = 'exec 3<>/dev/tcp/n1/6816; echo \'{"proof": "", "challenge": ""}\' >&3; wc -l <&3'
@@ -78,7 +79,8 @@ def replace_the_controller(site, dead, heir):
 
 
 def test_a_dead_controller_is_replaced_from_the_copy_and_stays_down_when_it_comes_back(site):
-    typed(site, "admin", "srun -w n3 sleep 3", "n3").succeeded()  # for a fair share that is not zero
+    typed(site, "admin", "srun -w n3 sleep 3", "n3").succeeded()
+    site.on("n1", "systemctl restart slurmctld")  # It saves the fair shares now, and not in five minutes.
     replace_the_controller(site, "n1", "n2")
     assert controllers(site) == ["n2"]
 

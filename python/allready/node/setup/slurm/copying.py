@@ -22,7 +22,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...system import NodeError, must, read, run, tolerating
-from . import installed
+from . import daemons, installed
 from .installed import Copy, Record
 
 PORT = 6816
@@ -79,6 +79,10 @@ def greeting(address: str, seconds: float) -> dict[str, Any]:
 def _pack(work: str, record: Record) -> str:
     """While the controller moves, its daemons are stopped, and do not tell of the jobs."""
     is_up = not run("systemctl", "is-active", "--quiet", "slurmctld").status
+    if is_up and not os.path.exists(f"{STATE}/assoc_mgr_state"):
+        # No slurmctld starts from a copy without it. A new one writes it only after five minutes, or when it stops.
+        must("systemctl", "restart", "slurmctld", seconds=120)
+        daemons.wait_for("slurmctld", 60)
     running = must("squeue", "-ha", "--states=R,S,ST,CF,CG", "--format=%A").split() if is_up else []
     numbers = re.findall(r"NEXT_JOB_ID\s*=\s*(\d+)", must("scontrol", "show", "config")) if is_up else []
     about = json.dumps(asdict(Copy(time.time(), record.generation, running, int("".join(numbers) or 0)))).encode()
