@@ -13,6 +13,20 @@ pytest.register_assert_rewrite("tests.e2e.previews")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 
+_LONGEST = {"test_preview.py", "test_slurm.py", "test_monitor.py", "test_upkeep.py", "test_site.py", "test_sharing.py"}
+
+
+def pytest_collection_modifyitems(items):
+    """Long files come first, so that no worker ends late. Tests that run alone wait for short ones, near the end."""
+    with_one_alone = {item.path for item in items if item.get_closest_marker("alone")}
+
+    def turn(item):
+        if item.path.parent.name not in ("e2e", "harm"):
+            return 3
+        return 2 if item.path in with_one_alone else int(item.path.name not in _LONGEST)
+
+    items.sort(key=turn)
+
 
 def _in_the_room(item, alone):
     """`make test` runs three files at a time. A test that is to be alone shuts the gate while it waits for the room."""
