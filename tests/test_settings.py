@@ -1,7 +1,9 @@
 import configparser
+from dataclasses import fields
 
 import pytest
 import yaml
+from ansible.vars.reserved import is_reserved_name
 
 from allready.ansible import config
 from allready.config import request, schema, settings
@@ -112,3 +114,7 @@ def test_a_name_that_fits_no_card_is_reported_with_those_that_would(typed):
     (finding,) = gpu_rules.unmatched_names(cluster(survey("n1", gpus=gpus("1b06")), ignore_gpus=names))
     assert finding.cause == "setting-unused"
     assert "1b06 at 0000:00:00.0" in finding.fix
+
+
+def test_no_playbook_variable_has_a_name_that_ansible_warns_of():
+    assert [spec.name for spec in fields(Request) if is_reserved_name(spec.name)] == []

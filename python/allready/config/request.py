@@ -58,7 +58,7 @@ _ON_SLURM = f"{_ALL_JOBS} plan provision check"
 _FOR_A_SCRIPT = (
     *("detach", "max_restarts", "job_data", "job_packages", "job_requirements", "resume_job", "no_python"),
     *("per_node", "independent", "end_with_first", "time_limit", "with_project", "hf_repositories", "requeue"),
-    *("notify", "sweep", "after_job"),
+    *("notify_me", "sweep", "after_job"),
 )
 
 
@@ -211,7 +211,7 @@ class Request:
         repeats=True,
     )
     requeue: bool = switch("--requeue", _LAUNCH, "under Slurm, go on after the time limit or preemption")
-    notify: bool = switch("--notify", _LAUNCH, "tell me when the job ends, or is stuck")
+    notify_me: bool = switch("--notify", _LAUNCH, "tell me when the job ends, or is stuck")
     no_watch: bool = switch("--no-watch", _LAUNCH, "do not watch the job for stuck and slow ranks")
     no_check: bool = switch("--no-check", "launch rerun bench undrain", "go on without trying the nodes first")
     accept_hardware: bool = switch(

@@ -33,7 +33,7 @@ def place(cluster: Cluster, request: Request, trial: bool, verbs: dict[str, bool
         findings += environment_rules.too_old(
             {node: survey.environment.torch for node, survey in cluster.surveys.items()}
         )
-    if request.notify:
+    if request.notify_me:
         _require_an_address(cluster)
     counts = {}
     job_env = request.job_env or {}

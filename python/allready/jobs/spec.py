@@ -40,7 +40,7 @@ def of_a_script(cluster: Cluster, request: Request, command: list[str]) -> JobSp
     spec.launcher = "per_node" if request.per_node else "torchrun"
     spec.independent, spec.end_with_first = request.independent, request.end_with_first
     spec.time_limit = values.seconds_of(request.time_limit) if request.time_limit else None
-    spec.notify = request.notify and bool(cluster.shared.monitor_node)
+    spec.notify = request.notify_me and bool(cluster.shared.monitor_node)
     if request.sweep:
         spec.launcher, spec.sweep, spec.independent = "sweep", sweeps.axes(request.sweep), True
     elif not request.no_watch:

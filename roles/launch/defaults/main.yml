@@ -131,7 +131,7 @@ allready_job_modules: null
 allready_requeue: false
 
 # tell me when the job ends, or is stuck
-allready_notify: false
+allready_notify_me: false
 
 # do not watch the job for stuck and slow ranks
 allready_no_watch: false

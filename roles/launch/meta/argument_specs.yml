@@ -161,7 +161,7 @@ argument_specs:
         type: "bool"
         default: false
         description: "under Slurm, go on after the time limit or preemption"
-      allready_notify:
+      allready_notify_me:
         type: "bool"
         default: false
         description: "tell me when the job ends, or is stuck"

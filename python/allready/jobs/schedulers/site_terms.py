@@ -63,7 +63,7 @@ class Terms:
             options.append(f"--account={account}")
         if request.time_limit:
             options.append(f"--time={self._minutes(likely)}")
-        if request.notify:
+        if request.notify_me:
             if not self._offers.sends_mail:
                 raise InputError("Nobody could be told: this site's Slurm sends no mail.", "Leave out --notify.")
             options.append("--mail-type=END,FAIL")
