@@ -13,6 +13,7 @@ WHERE = "/srv/ubuntu2404/x86_64"
 OLD, NEW, DUD = "595.58.03", "595.91.07", "620.70.06"
 SETTINGS = """\
     allready_driver_source: configured
+    allready_variant: cpu
     allready_device: "{{ 'auto' if __allready_purpose | default('') == 'provision' else 'cpu' }}"
 """
 STATE = "cat /run/driver-loaded /proc/sys/kernel/random/boot_id"
