@@ -27,6 +27,7 @@ from .installed import Copy, Record
 
 PORT = 6816
 STATE = "/var/lib/slurm/slurmctld"
+_ACCOUNTS = f"{STATE}/assoc_mgr_state"
 _BLOCK = 1 << 20
 _SECONDS = 3600
 
@@ -79,10 +80,8 @@ def greeting(address: str, seconds: float) -> dict[str, Any]:
 def _pack(work: str, record: Record) -> str:
     """While the controller moves, its daemons are stopped, and do not tell of the jobs."""
     is_up = not run("systemctl", "is-active", "--quiet", "slurmctld").status
-    if is_up and not os.path.exists(f"{STATE}/assoc_mgr_state"):
-        # No slurmctld starts from a copy without it. A new one writes it only after five minutes, or when it stops.
-        must("systemctl", "restart", "slurmctld", seconds=120)
-        daemons.wait_for("slurmctld", 60)
+    if is_up and not os.path.exists(_ACCOUNTS):
+        _have_the_accounts_saved()
     running = must("squeue", "-ha", "--states=R,S,ST,CF,CG", "--format=%A").split() if is_up else []
     numbers = re.findall(r"NEXT_JOB_ID\s*=\s*(\d+)", must("scontrol", "show", "config")) if is_up else []
     about = json.dumps(asdict(Copy(time.time(), record.generation, running, int("".join(numbers) or 0)))).encode()
@@ -98,6 +97,17 @@ def _pack(work: str, record: Record) -> str:
                 with tolerating(FileNotFoundError):  # its job has just ended
                     packed.add(path, os.path.relpath(path, os.path.dirname(STATE)), recursive=False)
     return f"{work}/copy"
+
+
+def _have_the_accounts_saved() -> None:
+    """No slurmctld starts from a copy without them, and a new one would save them only after five minutes."""
+    must("scontrol", "reconfigure", seconds=120)
+    deadline = time.monotonic() + 60
+    while not os.path.exists(_ACCOUNTS):
+        if time.monotonic() > deadline:
+            raise NodeError(f"slurmctld has not written {_ACCOUNTS}")
+        time.sleep(0.2)
+    daemons.wait_for("slurmctld", 60)
 
 
 def _send(stream: Any, path: str, challenge: str) -> None:
