@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from allready.diagnose import access
@@ -16,6 +17,7 @@ from allready.node.run import logs as log_files
 from allready.node.run.reports import Excerpt, News
 from allready.node.system import NodeError
 
+_SLICE_BYTES = 1 << 15
 _POLL_SECONDS = 12
 # Between two polls of a job that prints all the time.
 _PAUSE_SECONDS = 0.2
@@ -159,10 +161,20 @@ class Follower:
         """Shows a long stretch of a log."""
         assert news.offsets is not None
         offsets = news.offsets
-        start = offsets.setdefault(name, 0)
+        start, source = offsets.setdefault(name, 0), _source(node, news, name)
         for piece in node.stream(75, log_files.pieces, f"{news.directory}/{name}", start, start + count):
             offsets[name] += len(piece)
-            self._reporter.output(_source(node, news, name), piece.decode(errors="replace"))
+            for lines in _in_slices(piece):
+                self._reporter.output(source, lines.decode(errors="replace"))
+
+
+def _in_slices(piece: bytes) -> Iterator[bytes]:
+    """Cuts at line ends. Marking lines copies them several times, which is three times as fast in small amounts."""
+    start = 0
+    while start < len(piece):
+        end = piece.find(b"\n", start + _SLICE_BYTES) + 1 or len(piece)
+        yield piece[start:end]
+        start = end
 
 
 def _source(node: Node, news: News, name: str) -> str:
