@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from allready.flows import following
 from allready.node.run import control, logs
 from allready.node.run.reports import Excerpt
 from allready.report.job_output import JobOutput
@@ -59,3 +60,11 @@ def test_a_rank_with_a_backlog_does_not_hold_up_the_others(tmp_path, monkeypatch
     news = control.poll("job", "n1", {}, 0, Excerpt())
     assert news.lines == {"rank-1.log": "a warning\n"}
     assert list(news.backlog) == ["rank-0.log"]
+
+
+@given(st.lists(st.integers(0, 50_000), max_size=8), st.binary(max_size=3))
+def test_a_backlog_is_cut_only_at_line_ends_and_loses_nothing(lengths, tail):
+    piece = b"".join(b"x" * length + b"\n" for length in lengths) + tail
+    slices = list(following._in_slices(piece))
+    assert b"".join(slices) == piece
+    assert all(own.endswith(b"\n") for own in slices[:-1])
