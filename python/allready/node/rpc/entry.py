@@ -21,7 +21,7 @@ _FOR_THE_SYSTEM = {
 }
 _PROGRAMS = {
     "supervise": "run.supervisor:supervise",
-    "clean-up": "run.store:after_unit",
+    "sweep": "run.store:after_unit",  # its log, sweep.log, is among the files of stored jobs
     "probe": "run.probe.control:keep",
     "agent": "run.probe.agent:run",
 }

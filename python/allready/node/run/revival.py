@@ -31,7 +31,7 @@ def install(unit: str, directory: str, properties: list[str]) -> str:
     def command(verb: str) -> str:
         return " ".join(map(_quoted, (sys.executable, "-I", "-S", f"{directory}/node.pyz", verb, directory)))
 
-    words = {"command": command("supervise"), "clean_up": command("clean-up"), "properties": "\n".join(properties)}
+    words = {"command": command("supervise"), "clean_up": command("sweep"), "properties": "\n".join(properties)}
     write(path, _UNIT.format(host=socket.gethostname(), **words).encode(), 0o644)
     os.symlink(path, _link(path))
     return path

@@ -25,9 +25,7 @@ class Direct:
         """It needs nothing more."""
 
     def start(self, job: Job, directory: str) -> bool:
-        is_kept = units.start(
-            job.unit, "supervise", directory, "clean-up", job.grace_seconds + 20, job.max_restarts > 0
-        )
+        is_kept = units.start(job.unit, "supervise", directory, "sweep", job.grace_seconds + 20, job.max_restarts > 0)
         deadline = time.monotonic() + 30
         while not os.path.exists(f"{directory}/status.json"):
             if time.monotonic() > deadline:
