@@ -78,41 +78,37 @@ def test_bare_nodes_a_change_of_settings_and_the_way_back(site):
     assert is_settled(site)
 
 
-def beside_a_container(site):
-    """Starts a unit whose cgroup has a container's name, and returns how often systemd has been reloaded."""
-    site.on("n1", "systemd-run -q --unit docker-0123 sleep 9999; systemctl daemon-reload")
-    reloads = site.on("n1", RELOADS)
-    assert reloads != "0\n"
-    return reloads
-
-
-def test_systemd_is_not_reloaded_under_gpu_containers(boot, cluster):
+@pytest.fixture
+def beside_a_container(boot, cluster):
+    """A node with a unit whose cgroup has a container's name, and how often its systemd has been reloaded."""
     with boot("reload", 1, "A100") as lab:
         control.ask(lab, "packages", *PACKAGES)
         site = Site(lab.inventory, lab).borrow_torch(cluster)
-        before = beside_a_container(site)
-        site.allready("provision", "-e", "allready_time_server=true").succeeded()
-        assert site.on("n1", "systemctl is-active chrony") == "active\n"
-        assert site.on("n1", RELOADS) == before
+        site.on("n1", "systemd-run -q --unit docker-0123 sleep 9999; systemctl daemon-reload")
+        reloads = site.on("n1", RELOADS)
+        assert reloads != "0\n"
+        yield site, reloads
+
+
+def test_systemd_is_not_reloaded_under_gpu_containers(beside_a_container):
+    site, before = beside_a_container
+    site.allready("provision", "-e", "allready_time_server=true").succeeded()
+    assert site.on("n1", "systemctl is-active chrony") == "active\n"
+    assert site.on("n1", RELOADS) == before
 
 
 @pytest.mark.slow
-def test_nor_for_slurm_and_gpu_hours_outlast_slurm(boot, cluster):
-    with boot("reload", 1, "A100") as lab:
-        control.ask(lab, "packages", *PACKAGES)
-        site = Site(lab.inventory, lab).borrow_torch(cluster)
-        before = beside_a_container(site)
-        site.allready("provision", "-e", "allready_scheduler=slurm allready_time_server=true").succeeded()
-        eventually(lambda: site.on("n1", "sinfo -h -o %T") == "idle\n")
-        site.on("n1", "cd /; sudo -u admin srun --gres=gpu:1 sleep 3")
+def test_nor_for_slurm_and_gpu_hours_outlast_slurm(beside_a_container):
+    site, before = beside_a_container
+    site.allready("provision", "-e", "allready_scheduler=slurm allready_time_server=true").succeeded()
+    eventually(lambda: site.on("n1", "sinfo -h -o %T") == "idle\n")
+    site.on("n1", "cd /; sudo -u admin srun --gres=gpu:1 sleep 3")
 
-        def held(*options):
-            return [row["held"] for row in site.allready("usage", *options).succeeded().json["users"]]
+    def held(*options):
+        return [row["held"] for row in site.allready("usage", *options).succeeded().json["users"]]
 
-        eventually(
-            lambda: site.on("n1", "sacct -anX -o State").split() == ["COMPLETED"] and not site.on("n1", "squeue -h")
-        )
-        under_slurm = held("-e", "allready_scheduler=slurm")
-        site.allready("provision").succeeded()
-        assert held() == under_slurm != []
-        assert site.on("n1", RELOADS) == before
+    eventually(lambda: site.on("n1", "sacct -anX -o State").split() == ["COMPLETED"] and not site.on("n1", "squeue -h"))
+    under_slurm = held("-e", "allready_scheduler=slurm")
+    site.allready("provision").succeeded()
+    assert held() == under_slurm != []
+    assert site.on("n1", RELOADS) == before
